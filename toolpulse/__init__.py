@@ -1,0 +1,1 @@
+"""ToolPulse learns what an agent's tools normally return, and says when that changes."""

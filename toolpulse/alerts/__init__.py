@@ -1,0 +1,1 @@
+"""Delivers incidents to people, through a durable outbox."""

@@ -1,0 +1,88 @@
+"""What every source produces: calls, and conditions that a source can see for itself."""
+
+from enum import Enum
+from typing import Any, Final, Literal
+
+import msgspec
+
+Severity = Literal["page", "warning", "notice"]
+Side = Literal["request", "response"]
+
+DEFAULT_ENVIRONMENT: Final = "default"
+
+MINUTE: Final = 60
+HOUR: Final = 60 * MINUTE
+DAY: Final = 24 * HOUR
+WINDOW: Final = 15 * MINUTE
+
+
+class Unknown(Enum):
+    """A body that nobody saw. Not the same as `None`, which is the answer `null`."""
+
+    UNKNOWN = "unknown"
+
+
+UNKNOWN: Final = Unknown.UNKNOWN
+
+
+class Breach(msgspec.Struct, frozen=True):
+    """One way in which a body broke a declared contract. `rule` never quotes the body's values."""
+
+    field: str | None
+    rule: str
+    side: Side = "response"
+
+
+class Call(msgspec.Struct, kw_only=True, gc=False):
+    """One tool request and its answer. Bodies are plain JSON values, not yet redacted."""
+
+    id: str  # the same whenever the same record or line is read again
+    source: str
+    time: float  # when the request began, in epoch seconds
+    tool: str
+    environment: str = DEFAULT_ENVIRONMENT
+    host: str | None = None
+    agent: str | None = None
+    session: str | None = None
+    release: str | None = None
+    trace_id: str | None = None
+    parent_id: str | None = None
+    probe: bool = False
+    method: str | None = None
+    url: str | None = None  # scrubbed of credentials
+    status: int | None = None
+    error: str | None = None  # short and free of secrets
+    duration_ms: float | None = None
+    request: Any = UNKNOWN
+    response: Any = UNKNOWN
+    skipped: str | None = None  # why the answer could not be read: "too_large", "binary" and the like
+    carriers: tuple[str, ...] = ()  # where the answer was found, if a protocol has several places
+    breaches: tuple[Breach, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None or (self.status is not None and self.status >= 400)
+
+
+class Condition(msgspec.Struct, kw_only=True):
+    """A fact that needs no statistics, such as a removed MCP tool or a failed probe.
+
+    It is a finding from the first condition with `holds` set, until one with the same tool, environment,
+    kind and field says that it no longer holds.
+    """
+
+    time: float
+    tool: str
+    kind: str
+    holds: bool = True
+    environment: str = DEFAULT_ENVIRONMENT
+    host: str | None = None
+    side: Side = "response"
+    field: str | None = None
+    severity: Severity = "warning"
+    summary: str = ""
+    before: str = ""
+    after: str = ""
+    agents: tuple[str, ...] = ()
+    evidence: dict[str, Any] = {}
+    lapses: bool = False  # nothing may ever clear it, so it is adopted like any other lasting change

@@ -1,0 +1,1 @@
+"""The ways in. Each appends records to the spool and parses nothing."""

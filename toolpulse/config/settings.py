@@ -1,0 +1,30 @@
+"""All settings, as one model."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from toolpulse.calls import DEFAULT_ENVIRONMENT
+from toolpulse.config.alerts import AlertSettings
+from toolpulse.config.decode import DecodeSettings
+from toolpulse.config.detection import DetectionSettings
+from toolpulse.config.proxy import ProxySettings
+from toolpulse.config.section import Section
+from toolpulse.config.spool import SpoolSettings
+from toolpulse.config.store import StoreSettings
+from toolpulse.config.web import WebSettings
+
+
+class Settings(Section):
+    data_dir: Path = Field(default_factory=lambda: Path.home() / ".toolpulse")
+    """The folder that holds the spool, the CA and all stored data."""
+    environment: str = DEFAULT_ENVIRONMENT
+    """The environment of calls that name none. Each environment has its own baselines."""
+
+    proxy: ProxySettings = ProxySettings()
+    spool: SpoolSettings = SpoolSettings()
+    decode: DecodeSettings = DecodeSettings()
+    detection: DetectionSettings = DetectionSettings()
+    alerts: AlertSettings = AlertSettings()
+    store: StoreSettings = StoreSettings()
+    web: WebSettings = WebSettings()

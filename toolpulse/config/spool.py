@@ -1,0 +1,7 @@
+"""Settings of the spool."""
+
+from toolpulse.config.section import Section
+
+
+class SpoolSettings(Section):
+    """Bounds on the spool."""

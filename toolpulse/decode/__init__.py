@@ -1,0 +1,1 @@
+"""Turns spool records and recorded files into calls."""

@@ -1,0 +1,1 @@
+"""Turns counts into findings. No I/O, no clock."""

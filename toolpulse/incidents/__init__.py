@@ -1,0 +1,1 @@
+"""Groups findings into incidents and decides which of them are worth an alert."""

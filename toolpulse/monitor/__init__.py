@@ -1,0 +1,1 @@
+"""Runs calls through profiling, detection and incidents, and commits the results."""

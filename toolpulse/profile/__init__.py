@@ -1,0 +1,1 @@
+"""Turns calls into counts per field. No I/O, no clock."""

@@ -1,0 +1,1 @@
+"""The data folder: immutable Parquet, one SQLite file of state, and DuckDB views over both."""

@@ -1,0 +1,1 @@
+"""The HTTP server: metrics, health, the dashboard and its API."""
