@@ -1,8 +1,9 @@
 """All settings, as one model."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.config.alerts import AlertSettings
@@ -28,3 +29,15 @@ class Settings(Section):
     alerts: AlertSettings = AlertSettings()
     store: StoreSettings = StoreSettings()
     web: WebSettings = WebSettings()
+
+    _source_file: Path | None = PrivateAttr(default=None)
+    _reload: "Callable[[], Settings] | None" = PrivateAttr(default=None)
+
+    @property
+    def source_file(self) -> Path | None:
+        """The file that these settings were loaded from."""
+        return self._source_file
+
+    def reload(self) -> "Settings":
+        """Loads the same file, the environment and the same flags again. This survives pickling."""
+        return self._reload() if self._reload else self
