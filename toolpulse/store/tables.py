@@ -12,6 +12,7 @@ from toolpulse.calls import WINDOW
 
 TIME: Final = pa.timestamp("us", tz="UTC")
 TEXT: Final = pa.string()
+MICROSECONDS: Final = 1_000_000
 
 
 @dataclass(frozen=True)
