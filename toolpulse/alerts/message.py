@@ -1,0 +1,61 @@
+"""What a channel is told, before it is put in that channel's format."""
+
+import uuid
+from typing import Final, Literal
+
+import msgspec
+
+from toolpulse.calls import Severity
+from toolpulse.findings import Incident
+
+# `join` says that more tools broke. `update` is any other change, and must not page anyone again.
+Action = Literal["trigger", "join", "update", "resolve"]
+
+MAX_INCIDENTS: Final = 20
+
+
+class Message(msgspec.Struct, kw_only=True):
+    """The whole state of one alert, so that a later message makes up for any that was skipped."""
+
+    id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)  # the same on every retry
+    action: Action
+    time: float
+    key: str
+    severity: Severity
+    incident_id: str  # this and the next four never change during an alert
+    tool: str
+    environment: str
+    host: str | None
+    started_at: float
+    incidents: list[Incident]  # the open ones, or on a resolve all; at most MAX_INCIDENTS
+    tools: list[str]  # of those incidents, without the cap
+
+    @property
+    def escalated(self) -> bool:
+        """Whether this ends a warning only because a page has taken its place."""
+        return self.action == "resolve" and any(
+            incident.resolved_at is None and incident.severity != self.severity for incident in self.incidents
+        )
+
+
+def alert_key(incident: Incident) -> str:
+    """A page's key is its incident's id. A warning's differs, so that rising to a page notifies anew."""
+    return incident.id if incident.severity == "page" else f"{incident.id}-{incident.severity}"
+
+
+def message_about(incident: Incident, action: Action = "trigger") -> Message:
+    """The message that the incident would send on its own."""
+    started_at = incident.paged_at or incident.opened_at
+    return Message(
+        action=action,
+        time=(action == "resolve" and incident.resolved_at) or started_at,
+        key=alert_key(incident),
+        severity=incident.severity,
+        incident_id=incident.id,
+        tool=incident.tool,
+        environment=incident.environment,
+        host=incident.host,
+        started_at=started_at,
+        incidents=[incident],
+        tools=[incident.tool],
+    )

@@ -1,0 +1,110 @@
+"""Sends one request, and says whether trying again could help."""
+
+import re
+import socket
+import time
+import urllib.request
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from typing import Any, Final, NamedTuple
+from urllib.parse import urlsplit
+
+import httpx
+
+from toolpulse.alerts import wording
+from toolpulse.alerts.channels.base import Channel
+from toolpulse.alerts.message import Message
+from toolpulse.calls import MINUTE
+from toolpulse.config import Settings
+from toolpulse.config.urls import is_loopback
+
+TIMEOUT: Final = httpx.Timeout(10.0, connect=5.0)
+MAX_RETRY_AFTER: Final = 5 * MINUTE
+MAX_ERROR: Final = 300
+SHORTEST_SECRET_PART: Final = 8
+# These reject the message itself. Any other failure may pass, or be mended in the settings.
+FINAL_STATUSES: Final = frozenset({400, 413, 422})
+
+
+class Outcome(NamedTuple):
+    error: str | None = None
+    final: bool = False
+    throttled: bool = False  # the receiver asked for less traffic
+    retry_after: float = 0.0
+
+
+class Sender:
+    def __init__(self, channel: Channel[Any], settings: Settings) -> None:
+        self._channel = channel
+        self._settings = settings
+        self._transport: httpx.HTTPTransport | None = None
+
+    def send(self, message: Message) -> Outcome:
+        try:
+            return self._exchange(self._channel.request(message, time.time()))
+        except Exception as error:  # whatever went wrong, the message stays queued and the cause is shown
+            return Outcome(self._scrubbed(f"{type(error).__name__}: {error}"))
+
+    def close(self) -> None:
+        if self._transport:
+            self._transport.close()
+
+    def _exchange(self, request: httpx.Request) -> Outcome:
+        # A bare transport, because httpx's client logs each URL, and a webhook's URL is its secret.
+        if self._transport is None:
+            self._transport = httpx.HTTPTransport(proxy=proxy_for(request.url, self._settings))
+        if request.url.userinfo:
+            request = next(httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request))
+        request.extensions["timeout"] = TIMEOUT.as_dict()
+        response = self._transport.handle_request(request)
+        try:
+            if response.is_success:
+                return Outcome()
+            reason = next(response.iter_raw(), b"").decode(errors="replace")
+        finally:
+            response.close()
+        retry_after = _seconds(response.headers.get("retry-after", ""))
+        return Outcome(
+            error=self._scrubbed(f"HTTP {response.status_code} {reason}"),
+            final=response.status_code in FINAL_STATUSES,
+            throttled=response.status_code == HTTPStatus.TOO_MANY_REQUESTS or retry_after > 0,
+            retry_after=retry_after,
+        )
+
+    def _scrubbed(self, text: str) -> str:
+        """Error pages like to quote the path that was asked for, so each part of a URL is hidden too."""
+        for secret in self._channel.secrets():
+            parts = [part for part in re.split(r"[/?&=:@]", secret) if len(part) >= SHORTEST_SECRET_PART]
+            for part in (secret, *parts):
+                text = text.replace(part, "[hidden]")
+        return wording.plain(" ".join(text.split()), MAX_ERROR)
+
+
+def proxy_for(url: httpx.URL, settings: Settings) -> str | None:
+    """The proxy to send through. Never ToolPulse's own: a page must get out while that is in trouble."""
+    if settings.alerts.proxy:
+        return settings.alerts.proxy.get_secret_value()
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or is_loopback(url.host) or urllib.request.proxy_bypass(url.host):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    return None if _is_toolpulse(proxy, settings) else proxy
+
+
+def _is_toolpulse(proxy: str, settings: Settings) -> bool:
+    address = urlsplit(proxy)
+    host = address.hostname or ""
+    is_here = is_loopback(host) or host in (settings.proxy.host, socket.gethostname().lower())
+    return is_here and address.port == settings.proxy.port
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        if retry_after.isdecimal():
+            return min(float(retry_after), MAX_RETRY_AFTER)
+        until = parsedate_to_datetime(retry_after).replace(tzinfo=UTC)
+    except ValueError:
+        return 0.0
+    return min(max(until.timestamp() - time.time(), 0.0), MAX_RETRY_AFTER)

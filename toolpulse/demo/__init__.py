@@ -1,0 +1,1 @@
+"""The demo, and the stand-ins that it runs on loopback."""
