@@ -34,7 +34,7 @@ class Layer(NamedTuple):
 
 def explain(error: ValidationError, layers: Sequence[Layer]) -> str:
     """One line a problem: the source, the key and the fix."""
-    lines = {}
+    lines: dict[str, None] = {}
     for detail in error.errors(include_url=False, include_input=False):
         key = _key(detail["loc"])
         source = _source(key, layers)
@@ -69,7 +69,7 @@ def _source(key: Key, layers: Sequence[Layer]) -> str:
                 return depth
         return len(key)
 
-    return max(reversed(layers), key=reach).source
+    return max(layers[::-1], key=reach).source
 
 
 def _fix(key: Key, detail: ErrorDetails) -> str:

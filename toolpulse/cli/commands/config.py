@@ -1,0 +1,51 @@
+"""`toolpulse config check`."""
+
+import typer
+
+from toolpulse.cli import output
+from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
+from toolpulse.errors import ToolPulseError
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Work with the settings.", no_args_is_help=True)
+    group.command("check")(check)
+    app.add_typer(group, name="config")
+
+
+def check(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = False) -> None:
+    """Check the settings, baselines and contracts, without starting or sending anything.
+
+    Each problem names its source, its key and the fix, and the exit status is then 2.
+
+    Example: toolpulse config check --config /etc/toolpulse/toolpulse.toml
+    """
+    from toolpulse.alerts.routing import Routing
+    from toolpulse.config.loading import stray_variables
+    from toolpulse.web.auth import lockout
+
+    settings = settings_from(config, data_dir)
+    if problem := lockout(settings.web):
+        raise ToolPulseError(problem)
+    channels = Routing(settings).channels
+    warnings = stray_variables()
+    if not any("page" in channel.settings.severities for channel in channels.values()):
+        warnings.append("no alert channel takes pages, so only /metrics and the dashboard will show them")
+    file = str(settings.source_file) if settings.source_file else None
+    if as_json:
+        output.print_json(
+            {
+                "file": file,
+                "data_dir": str(settings.data_dir),
+                "channels": list(channels),
+                "warnings": warnings,
+            }
+        )
+        return
+    output.say("The settings are valid.")
+    output.say("File: ", file or "none", indent=2)
+    output.say("Data folder: ", settings.data_dir, indent=2)
+    for name, channel in channels.items():
+        output.say(f"Channel {name}: ", ", ".join(channel.settings.severities) or "nothing", indent=2)
+    for warning in warnings:
+        output.say("Warning: ", warning, style="yellow")

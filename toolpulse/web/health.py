@@ -1,0 +1,44 @@
+"""`/healthz`: whether the monitor is at work. It needs no token, so it tells nothing else."""
+
+import sqlite3
+import time
+from contextlib import closing
+from http import HTTPStatus
+from typing import Final
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+
+from toolpulse.config import Settings
+from toolpulse.errors import ToolPulseError
+from toolpulse.store import counters
+from toolpulse.store.state import connect
+from toolpulse.web.dependencies import CurrentSettings
+
+# The monitor beats every 5 s. It gets as long to start as it may stay silent.
+SILENCE_SECONDS: Final = 60
+
+router = APIRouter()
+
+
+@router.get("/healthz")
+@router.head("/healthz", include_in_schema=False)
+def healthz(request: Request, settings: CurrentSettings) -> JSONResponse:
+    status = _status(settings, uptime=time.monotonic() - request.app.state.started)
+    code = HTTPStatus.OK if status in ("ok", "starting") else HTTPStatus.SERVICE_UNAVAILABLE
+    return JSONResponse({"status": status}, code)
+
+
+def heartbeat(db: sqlite3.Connection) -> float:
+    """When the monitor last showed life, or 0 if it never has."""
+    return counters.read_gauges(db).get("heartbeat", {}).get("", 0.0)
+
+
+def _status(settings: Settings, uptime: float) -> str:
+    try:
+        with closing(connect(settings.data_dir)) as db:
+            if time.time() - heartbeat(db) < SILENCE_SECONDS:
+                return "ok"
+    except (ToolPulseError, sqlite3.Error):
+        return "store_unreadable"
+    return "starting" if uptime < SILENCE_SECONDS else "monitor_down"

@@ -1,0 +1,10 @@
+"""Every part of the web server. A new one adds its router here, and guards its routes with `auth`."""
+
+from typing import Final
+
+from toolpulse.web import health, metrics
+
+ROUTERS: Final = [
+    health.router,
+    metrics.router,
+]

@@ -1,0 +1,1 @@
+"""The series behind `/metrics`: of the watched tools, and of ToolPulse itself."""
