@@ -37,7 +37,19 @@ class Finding(msgspec.Struct, kw_only=True):
     traces: list[str] = []  # a few trace ids of bad calls
     # The test's numbers. `baseline` and `observed`, where present, map outcomes to shares, in display order.
     evidence: dict[str, Any] = {}
+    covers: list[str] = []  # further fields that the same change took
+    origin: Origin = "unclear"
+    origin_reason: str = ""
     muted: bool = False
+
+
+class Report(msgspec.Struct, frozen=True):
+    """A finding as detection sees it at one moment, before the user's settings apply."""
+
+    time: float
+    finding: Finding
+    onset_call: int = 0  # how many calls the tool had had by the onset
+    calls_so_far: int = 0
 
 
 class Incident(msgspec.Struct, kw_only=True):
