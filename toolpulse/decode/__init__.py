@@ -1,1 +1,6 @@
-"""Turns spool records and recorded files into calls."""
+"""Turns spool records and recorded files into calls.
+
+`decoder.Decoder` hands each record to the decoder of its kind. `http.HttpDecoder` offers each exchange to the
+protocols in turn, and plain REST takes what is left. `interfaces` says what a new decoder or protocol must
+do, and `registry` lists them. `files` reads recordings, through the same protocols.
+"""

@@ -1,0 +1,21 @@
+"""Every decoder and protocol. The keys also name their saved state, so they never change."""
+
+from typing import Final
+
+from toolpulse.decode.conditions import ConditionDecoder
+from toolpulse.decode.graphql import GraphQL
+from toolpulse.decode.interfaces import DecoderFactory, ProtocolFactory
+from toolpulse.decode.jsonrpc import JsonRpc
+from toolpulse.decode.rest import Rest
+
+# By the kind of record. The kinds `http` and `http_chunk` go to the protocols.
+DECODERS: Final[dict[str, DecoderFactory]] = {
+    "condition": ConditionDecoder,
+}
+
+# The first to claim an exchange gets it, and REST claims all.
+PROTOCOLS: Final[dict[str, ProtocolFactory]] = {
+    "jsonrpc": JsonRpc,
+    "graphql": GraphQL,
+    "rest": Rest,
+}
