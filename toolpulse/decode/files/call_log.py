@@ -1,0 +1,142 @@
+"""Call logs: one JSON object per call, as JSON Lines, an array, or pretty-printed one after another."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Final
+
+import msgspec
+
+from toolpulse.calls import UNKNOWN, Call
+from toolpulse.decode.bodies import Body, read_parameters
+from toolpulse.decode.context import MAX_STATUS, NO_BODY, Context
+from toolpulse.decode.exchange import http_method
+from toolpulse.decode.files.entries import EntryError, content_id, parse_entry, parse_time, quoted
+from toolpulse.decode.files.interfaces import FileFormat
+from toolpulse.decode.files.objects import split_objects
+from toolpulse.decode.files.source import DAMAGE, DamagedError, Source
+from toolpulse.decode.jsontext import may_be_too_deep, too_deep
+from toolpulse.decode.labels import label
+from toolpulse.decode.naming import parse_address
+from toolpulse.spool.records import Record
+
+SOURCE: Final = "log"
+
+_JSON_START = re.compile(r'(?:^|[\r\n])[ \t\x1e]*(?:\{\s*["}]|\[\s*[{\]])')
+_DOCUMENT = re.compile(r"\[\s*[{\]]|\{[ \t]*[\r\n]")
+_KEPT: Final = (
+    *("tool", "agent", "session", "release", "environment", "trace_id", "parent_id", "probe"),
+    *("host", "method", "status", "error", "duration_ms"),
+)
+
+
+class _Stamp(msgspec.Struct):
+    time: Any = None
+
+
+_decode_stamp = msgspec.json.Decoder(_Stamp).decode
+
+
+class CallLog(FileFormat):
+    description = "call logs (JSON Lines)"
+
+    def recognises(self, source: Source) -> bool:
+        return source.head_text.startswith("{") or bool(_JSON_START.search(source.head_text))
+
+    def count_if_ordered(self, source: Source) -> int | None:
+        count, latest = 0, 0.0
+        with suppress(DamagedError, OSError, *DAMAGE):  # `read` reports these
+            for _, text in _entries(source):
+                count += 1
+                try:
+                    time = parse_time(_time_in(text), source.note)
+                except EntryError:
+                    continue
+                if time < latest:
+                    return None
+                latest = time
+            return count
+        return None
+
+    def read(self, source: Source, context: Context) -> Iterator[Call | Record]:
+        for number, text in _entries(source):
+            try:
+                yield _read_entry(text, source, context)
+            except EntryError as error:
+                source.problem(f"line {number}", str(error))
+
+
+def _entries(source: Source) -> Iterator[tuple[int, str | None]]:
+    if _DOCUMENT.match(source.head_text):
+        with source.text() as text:
+            yield from split_objects(text)
+    else:
+        for number, line in source.lines():
+            yield number, line and line.removesuffix(",")
+
+
+def _time_in(text: str | None) -> Any:
+    try:
+        return _decode_stamp(text or "").time
+    except (ValueError, RecursionError):
+        return parse_entry(text).get("time")
+
+
+def _read_entry(text: str | None, source: Source, context: Context) -> Call | Record:
+    entry = parse_entry(text)
+    assert text is not None
+    try:
+        content = text.encode()
+    except UnicodeEncodeError:
+        raise EntryError("it is not UTF-8. Save the file as UTF-8.") from None
+    if entry.get("time") is None:
+        raise EntryError('it has no "time".')
+    meta = {key: entry[key] for key in _KEPT if key in entry}
+    meta["id"], meta["time"] = content_id(content), parse_time(entry["time"], source.note)
+    _check_numbers(meta)
+    request = Body(entry["request"]) if "request" in entry else NO_BODY
+    response = Body(entry["response"]) if "response" in entry else NO_BODY
+    limit = context.settings.decode.max_body_bytes
+    if len(content) > limit or may_be_too_deep(text):
+        request, response = (_within_limits(body, limit, len(content)) for body in (request, response))
+    if meta.get("method"):
+        meta["method"] = http_method(meta["method"])
+    named = label(meta.get("tool"))
+    if url := entry.get("url"):
+        try:
+            address = parse_address(url)
+        except (ValueError, AttributeError):
+            raise EntryError('its "url" is not a URL.') from None
+        meta["url"], meta["host"] = address.url, address.host or meta.get("host")
+        if not named:
+            meta |= {"tool": None, "source": SOURCE, "request_body": request, "response_body": response}
+            return Record("http", meta)
+        if request.value is UNKNOWN and not request.skipped and address.query:
+            request = Body(read_parameters(address.query))
+    elif not named:
+        raise EntryError('it has neither a "tool" nor a "url".')
+    return context.call(meta, source=SOURCE, request=request, response=response)
+
+
+def _check_numbers(meta: dict[str, Any]) -> None:
+    status, duration = meta.get("status"), meta.get("duration_ms")
+    if status is not None and type(status) is not int:
+        number = _number("status", status)
+        meta["status"] = int(number) if number and 0 < number <= MAX_STATUS else None
+    if duration is not None and type(duration) not in (int, float):
+        meta["duration_ms"] = _number("duration_ms", duration)
+
+
+def _number(key: str, value: Any) -> float | None:
+    if isinstance(value, str | float):
+        with suppress(ValueError):
+            return float(value) if str(value).strip() else None
+    raise EntryError(f'its "{key}" is {quoted(value)}, not a number.')
+
+
+def _within_limits(body: Body, limit: int, entry_size: int) -> Body:
+    if too_deep(body.value):
+        return Body(skipped="too_deep")
+    if entry_size > limit and len(msgspec.json.encode(body.value)) > limit:
+        return Body(skipped="too_large")
+    return body
