@@ -7,7 +7,7 @@ are shown as escapes. Plain strings are always safe to pass; `text` adds a style
 import json
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Final
 
@@ -15,6 +15,7 @@ from toolpulse.calls import DAY, HOUR, MINUTE
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.table import Table
     from rich.text import Text
 
 STYLES: Final = {"page": "bold red", "warning": "yellow", "notice": "cyan", "learning": "cyan"}
@@ -77,17 +78,45 @@ def print_json(data: object) -> None:
 
 
 def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = (), indent: int = 0
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    right: Collection[str] = (),
+    whole: Collection[str] = (),
+    indent: int = 0,
 ) -> None:
-    """Columns named in `right` are aligned to the right. Long cells wrap, and are never cut."""
-    from rich.padding import Padding
+    """Columns named in `right` align to the right. Long cells wrap, except in columns named in `whole`."""
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False, header_style="bold")
     for header in headers:
-        table.add_column(text(header), justify="right" if header in right else "left", overflow="fold")
+        table.add_column(
+            text(header),
+            justify="right" if header in right else "left",
+            overflow="fold",
+            no_wrap=header in whole,
+        )
     for row in rows:
         table.add_row(*map(text, row))
+    _print_trimmed(table, indent)
+
+
+def print_facts(facts: Mapping[str, object], indent: int = 0) -> None:
+    """Labels beside their values. A fact without a value is left out."""
+    from rich.table import Table
+
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in facts.items():
+        if value not in (None, ""):
+            grid.add_row(text(label), text(value))
+    _print_trimmed(grid, indent)
+
+
+def _print_trimmed(table: "Table", indent: int) -> None:
+    from rich.padding import Padding
+
     screen = console()
     with screen.capture() as captured:
         screen.print(Padding.indent(table, indent))

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -163,8 +164,9 @@ class Store:
                     (self.layout.tables / folder).rmdir()
         incidents.expire(self.db, before)
         for path in (*self.layout.damaged.glob("*/*/*"), *self.layout.snapshots.glob("*")):
-            if path.is_file() and path.stat().st_mtime < before:
-                path.unlink()
+            with suppress(FileNotFoundError):  # a backup clears away its own folder
+                if path.stat().st_mtime < before:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def _check(self) -> None:
         """Checks the size of every file, and the content of the next one in turn."""

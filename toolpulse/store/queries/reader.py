@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Final, Self, TypeVar
 
 import duckdb
@@ -36,8 +37,9 @@ class Reader:
         with ExitStack() as held:
             self.db = held.enter_context(closing(state.connect(self.layout.root)))
             self._files = Files(self.db, self.layout)
+            spill = held.enter_context(TemporaryDirectory(prefix="toolpulse-"))
             self._duck = held.enter_context(
-                duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+                duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill})
             )
             self._duck.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             if not self._files.are_published():

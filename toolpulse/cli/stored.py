@@ -1,0 +1,73 @@
+"""What the commands that read or write stored data have in common."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Final
+
+from toolpulse.cli import output
+from toolpulse.errors import ToolPulseError
+from toolpulse.store.layout import OWNER_ONLY_FILE, Layout, sync
+
+OUTCOMES_SHOWN: Final = 4
+
+
+def no_data(data_dir: Path) -> str:
+    return f"{data_dir} has no data yet. Start with `toolpulse run` or `toolpulse replay FILE`."
+
+
+def has_data(data_dir: Path) -> bool:
+    """Asked before opening anything, so that reading a mistyped folder does not create it."""
+    layout = Layout(data_dir)
+    try:
+        if layout.root.exists() and not layout.root.is_dir():
+            raise ToolPulseError(f"{data_dir} is a file. --data-dir takes the folder.")
+        return layout.exists or layout.tables.exists()
+    except OSError as error:
+        raise ToolPulseError(f"Cannot read {data_dir}: {error.strerror}") from error
+
+
+def require_data(data_dir: Path) -> None:
+    if not has_data(data_dir):
+        raise ToolPulseError(no_data(data_dir))
+
+
+def print_nothing(message: str, as_json: bool) -> None:
+    if as_json:
+        output.print_json([])
+        output.note(message)
+    else:
+        output.say(message)
+
+
+def shares(outcomes: Mapping[str, float]) -> str:
+    """Such as "number 70%, string 30%", or only "number" where that is all there is."""
+    if [round(share, 9) for share in outcomes.values()] == [1]:
+        return next(iter(outcomes)) or '""'
+    listed = [f"""{outcome or '""'} {output.percent(share)}""" for outcome, share in outcomes.items()]
+    rest = len(listed) - OUTCOMES_SHOWN
+    return ", ".join(listed if rest <= 1 else [*listed[:OUTCOMES_SHOWN], f"{rest} more"])
+
+
+def number(value: float) -> str:
+    """Bins are coarse, so three digits are plenty."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if 1_000 <= abs(rounded) < 1e15 else f"{rounded:g}"
+
+
+@contextmanager
+def new_file(target: Path, *, force: bool) -> Iterator[Path]:
+    """A path to write to, which becomes the owner-only `target` once it is whole."""
+    try:
+        if target.exists() and not target.is_file():
+            raise ToolPulseError(f"{target} is not a regular file. Give the name of a file to write.")
+        if target.exists() and not force:
+            raise ToolPulseError(f"{target} exists. Add --force to replace it.")
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".toolpulse-") as folder:
+            yield (partial := Path(folder) / "partial")
+            partial.chmod(OWNER_ONLY_FILE)
+            sync(partial)
+            partial.replace(target)
+    except OSError as error:
+        raise ToolPulseError(f"Cannot write {target}: {error.strerror}") from error
