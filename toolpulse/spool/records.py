@@ -41,9 +41,10 @@ class HttpMeta(Labels, total=False):
     request_headers: dict[str, str]  # allow-listed, in lower case
     status: int
     response_headers: dict[str, str]
-    request_skipped: str  # why that body was not kept, such as "too_large"
+    request_skipped: str  # why that body was not kept: "too_large", "incomplete" or "upgraded"
     response_skipped: str
     streaming: bool
+    model_api: bool  # the host is one of `proxy.model_hosts`
 
 
 class ChunkMeta(TypedDict, total=False):

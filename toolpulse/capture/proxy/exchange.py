@@ -1,0 +1,143 @@
+"""One request and its answer on their way to the spool."""
+
+import os
+import time
+from typing import Any
+
+from mitmproxy import http
+
+from toolpulse.capture.proxy import failures, headers
+from toolpulse.spool.records import Record
+from toolpulse.spool.writer import SpoolWriter
+
+# An agent that leaves in the middle of a body has timed out if the tool was silent this long. Otherwise it
+# has read all that it wants.
+STALL_SECONDS = 1.0
+# One endless stream must not fill the spool for every other tool.
+STREAM_BYTES_PER_PERIOD = 32 * 1024**2
+STREAM_PERIOD_SECONDS = 60.0
+
+CAPTURE_ERROR = "capture_error"
+_ID_BYTES = 16
+_SWITCHING_PROTOCOLS = 101
+
+
+def new_id() -> str:
+    return os.urandom(_ID_BYTES).hex()
+
+
+class Tap:
+    """A mitmproxy stream callback that hands bytes on at once, and keeps a copy up to a limit."""
+
+    def __init__(self, limit: int) -> None:
+        self.kept: bytearray | None = bytearray()
+        self.last_at = time.monotonic()
+        self._limit = limit
+
+    def __call__(self, data: bytes) -> bytes:
+        self.last_at = time.monotonic()
+        if self.kept is not None:
+            if len(self.kept) + len(data) > self._limit:
+                self.kept = None
+            else:
+                self.kept += data
+        return data
+
+
+class EventTap:
+    """A stream callback that spools an event stream piece by piece, since it may never end."""
+
+    def __init__(self, writer: SpoolWriter, stream: str) -> None:
+        self._writer = writer
+        self._stream = stream
+        self._number = 0
+        self._ended = False
+        self._allowance = 0
+        self._period_ends_at = 0.0
+
+    def __call__(self, data: bytes) -> bytes:
+        if data and not self._ended:
+            try:
+                self._take(data)
+            except Exception:  # mitmproxy would drop the connection
+                self._writer.count_loss(CAPTURE_ERROR)
+        return data
+
+    def end(self, error: str | None = None) -> None:
+        if not self._ended:
+            self._ended = True
+            self._write(b"", {"last": True, "error": error} if error else {"last": True})
+
+    def _take(self, data: bytes) -> None:
+        now = time.monotonic()
+        if now >= self._period_ends_at:
+            self._allowance, self._period_ends_at = STREAM_BYTES_PER_PERIOD, now + STREAM_PERIOD_SECONDS
+        self._allowance -= len(data)
+        if self._allowance >= 0:
+            self._write(data, {})
+        else:
+            self._writer.count_loss("stream_too_fast")
+        self._number += 1
+
+    def _write(self, data: bytes, more: dict[str, Any]) -> None:
+        meta = {"id": new_id(), "time": time.time(), "stream": self._stream, "number": self._number, **more}
+        self._writer.append(Record("http_chunk", meta, response=data))
+
+
+class Exchange:
+    def __init__(self, writer: SpoolWriter, meta: dict[str, Any], request_limit: int, response_limit: int):
+        self.request = Tap(request_limit)
+        self.events: EventTap | None = None
+        self._response = Tap(response_limit)
+        self._writer = writer
+        self._meta = meta
+        self._began = time.monotonic()
+
+    def answered(self, flow: http.HTTPFlow, response: http.Response) -> Tap | EventTap:
+        """Takes the response's head, and returns the tap for its body."""
+        kept = headers.kept(response.headers)
+        self._meta.update(status=response.status_code, response_headers=kept)
+        self._response.last_at = time.monotonic()
+        if not kept.get("content-type", "").lower().startswith("text/event-stream"):
+            return self._response
+        self._write(flow, streaming=True)
+        self.events = EventTap(self._writer, self._meta["id"])
+        return self.events
+
+    def finished(self, flow: http.HTTPFlow, response: http.Response) -> None:
+        tap = self.events or self._response
+        if response.raw_content:  # it was not streamed after all, such as another addon's own answer
+            tap(response.raw_content)
+        if self.events:
+            self.events.end()
+        elif response.status_code == _SWITCHING_PROTOCOLS:
+            self._write(flow, response_skipped="upgraded")
+        elif self._response.kept is None:
+            self._write(flow, response_skipped="too_large")
+        else:
+            self._write(flow, bytes(self._response.kept))
+
+    def failed(self, flow: http.HTTPFlow, message: str) -> None:
+        agent_left = failures.agent_left(flow)
+        if self.events:  # leaving is how an agent ends a stream
+            self.events.end(None if agent_left else failures.name_failure(message))
+        elif not agent_left:
+            self._write(flow, error=failures.name_failure(message), response_skipped="incomplete")
+        elif "status" in self._meta and time.monotonic() - self._response.last_at < STALL_SECONDS:
+            self._write(flow, response_skipped="incomplete")
+        elif flow.request.timestamp_end is not None:  # an abandoned upload says nothing about the tool
+            self._write(flow, error=failures.TIMEOUT, response_skipped="incomplete")
+
+    def _write(self, flow: http.HTTPFlow, response: bytes = b"", **outcome: Any) -> None:
+        meta = self._meta | outcome
+        meta["duration_ms"] = round((time.monotonic() - self._began) * 1000, 3)
+        if flow.request.raw_content:  # a small body, which mitmproxy held whole
+            self.request(flow.request.raw_content)
+        request = b""
+        if self.request.kept is None:
+            meta["request_skipped"] = "too_large"
+        elif flow.request.timestamp_end is None:
+            meta["request_skipped"] = "incomplete"
+        else:
+            request = bytes(self.request.kept)
+        self._writer.append(Record("http", meta, request, response))

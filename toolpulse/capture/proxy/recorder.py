@@ -1,0 +1,151 @@
+"""The mitmproxy addon that copies exchanges to the spool. It parses no body and never touches the disk."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from mitmproxy import http, tls
+from mitmproxy.net.http.url import hostport
+from mitmproxy.proxy.mode_specs import ReverseMode
+
+from toolpulse.capture.bypass import BypassWatch
+from toolpulse.capture.proxy import headers
+from toolpulse.capture.proxy.exchange import CAPTURE_ERROR, Exchange, new_id
+from toolpulse.capture.proxy.hosts import Treatment, Treatments
+from toolpulse.config import Settings
+from toolpulse.redact import scrub_url
+from toolpulse.spool.writer import SpoolWriter
+
+logger = logging.getLogger(__name__)
+
+FlowHook = Callable[["Recorder", http.HTTPFlow], None]
+Stream = Callable[[bytes], Any]
+
+
+def _harmless(hook: FlowHook) -> FlowHook:
+    """A fault in the hook costs the record, and nothing else."""
+
+    @functools.wraps(hook)
+    def guarded(recorder: "Recorder", flow: http.HTTPFlow) -> None:
+        try:
+            hook(recorder, flow)
+        except Exception as error:
+            recorder.lose(flow, error)
+
+    return guarded
+
+
+class Recorder:
+    def __init__(self, settings: Settings) -> None:
+        self._proxy = settings.proxy
+        self._treatments = Treatments(settings.proxy)
+        self._labels = (
+            {"environment": settings.environment} if "environment" in settings.model_fields_set else {}
+        )
+        certificates = settings.proxy.client_certificates
+        self._client_certificate_hosts = (
+            {file.stem for file in certificates.glob("*.pem")} if certificates else set()
+        )
+        self._bypass = BypassWatch(settings.data_dir)
+        self._writer = SpoolWriter(
+            settings.data_dir / "spool", settings.spool.max_bytes, settings.spool.max_age_seconds
+        )
+        # Not in flow.metadata, which mitmproxy must be able to save.
+        self._exchanges: dict[str, Exchange] = {}
+
+    def tls_clienthello(self, data: tls.ClientHelloData) -> None:
+        address = data.context.server.address
+        if address is None or isinstance(data.context.client.proxy_mode, ReverseMode):
+            return  # this TLS is addressed to the proxy itself
+        names = {address[0], data.client_hello.sni or address[0]}
+        passed = any(self._treatments.of(name, address[1]) is Treatment.PASS_THROUGH for name in names)
+        # An agent cannot reach a host by itself if only the proxy holds the client certificate.
+        if passed or (self._bypass.on and not names & self._client_certificate_hosts):
+            data.ignore_connection = True
+
+    @_harmless
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        request = flow.request
+        own = headers.strip_own(request)
+        if flow.response or flow.error:  # refused or answered by the proxy, so no call to a tool
+            return
+        # A small body is read before connecting, so that a refused call still has its arguments.
+        if not headers.has_small_body(request):
+            request.stream = request.stream or True
+        host, port = request.pretty_host, request.port
+        treatment = self._treatments.of(host, port)
+        if self._bypass.on or Treatment.PASS_THROUGH in (treatment, self._treatments.of(request.host, port)):
+            return
+        authority = hostport(request.scheme, f"[{host}]" if ":" in host else host, port)
+        meta = {
+            "id": new_id(),
+            "time": request.timestamp_start,
+            "method": request.method,
+            "url": scrub_url(f"{request.scheme}://{authority}{request.path.removeprefix('*')}"),
+            "request_headers": headers.kept(request.headers),
+            **self._labels,
+            **headers.labels(own, request),
+        }
+        request_limit = self._proxy.max_body_bytes
+        if treatment is Treatment.MODEL_API:
+            meta["model_api"] = True
+            request_limit = self._proxy.max_model_request_bytes
+        exchange = Exchange(self._writer, meta, request_limit, self._proxy.max_body_bytes)
+        self._exchanges[flow.id] = exchange
+        if request.stream:
+            _add_tap(request, exchange.request)
+
+    @_harmless
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        assert flow.response
+        flow.response.stream = flow.response.stream or True
+        if exchange := self._exchanges.get(flow.id):
+            tap = exchange.answered(flow, flow.response)
+            _add_tap(flow.response, self._until_bypassed(exchange) if exchange.events else tap)
+
+    @_harmless
+    def response(self, flow: http.HTTPFlow) -> None:
+        assert flow.response
+        if exchange := self._exchanges.pop(flow.id, None):
+            exchange.finished(flow, flow.response)
+
+    @_harmless
+    def error(self, flow: http.HTTPFlow) -> None:
+        assert flow.error
+        if exchange := self._exchanges.pop(flow.id, None):
+            exchange.failed(flow, flow.error.msg)
+
+    def done(self) -> None:
+        self._bypass.close()
+        self._writer.close()
+
+    def abandon(self, flow: http.HTTPFlow) -> None:
+        """Forgets an exchange that the proxy itself cuts off, which is no fault of the tool."""
+        exchange = self._exchanges.pop(flow.id, None)
+        if exchange and exchange.events:
+            exchange.events.end()
+        elif exchange:
+            self._writer.count_loss("cut_off")
+
+    def lose(self, flow: http.HTTPFlow, error: Exception) -> None:
+        self._exchanges.pop(flow.id, None)
+        self._writer.count_loss(CAPTURE_ERROR)
+        logger.warning("A call was passed on but not recorded (%s).", type(error).__name__)
+
+    def _until_bypassed(self, exchange: Exchange) -> Stream:
+        events = exchange.events
+        assert events
+
+        def tap(data: bytes) -> bytes:
+            if self._bypass.on:
+                events.end()
+            return events(data)
+
+        return tap
+
+
+def _add_tap(message: http.Message, tap: Stream) -> None:
+    """Keeps the stream callback of any addon that came before."""
+    earlier = message.stream
+    message.stream = (lambda data: earlier(tap(data))) if callable(earlier) else tap

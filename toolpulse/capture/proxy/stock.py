@@ -1,0 +1,76 @@
+"""Runs the recorder inside anyone's `mitmdump`, which keeps its own listening, TLS and access options."""
+
+import contextlib
+import logging
+from pathlib import Path
+
+from mitmproxy import addonmanager, connection, ctx, exceptions
+from mitmproxy.proxy.mode_specs import RegularMode, ReverseMode, UpstreamMode
+
+from toolpulse.capture.address import ProxyAddress, announce, local_url
+from toolpulse.capture.proxy.connection import NEVER_SECONDS
+from toolpulse.capture.proxy.recorder import Recorder
+from toolpulse.config import Settings, load_settings
+from toolpulse.errors import ToolPulseError
+from toolpulse.spool.folder import make_private
+
+logger = logging.getLogger(__name__)
+
+
+class ToolPulse:
+    def __init__(self) -> None:
+        self.addons: list[Recorder] = []  # mitmproxy passes every hook on to these
+        self._settings: Settings | None = None
+        self._announcement = contextlib.ExitStack()
+
+    def load(self, loader: addonmanager.Loader) -> None:
+        loader.add_option("toolpulse_data_dir", str, "", "ToolPulse's data folder (default ~/.toolpulse).")
+        loader.add_option(
+            "toolpulse_config", str, "", "ToolPulse's settings file (default ./toolpulse.toml)."
+        )
+
+    def configure(self, updated: set[str]) -> None:
+        if not updated & {"toolpulse_data_dir", "toolpulse_config"}:
+            return
+        file = ctx.options.toolpulse_config
+        try:
+            self._settings = load_settings(
+                Path(file) if file else None, data_dir=ctx.options.toolpulse_data_dir or None
+            )
+        except ToolPulseError as error:
+            raise exceptions.OptionsError(str(error)) from None
+
+    def running(self) -> None:
+        settings = self._settings or load_settings()
+        # Connecting early would refuse the tunnel before the request is known, and the error go unrecorded.
+        ctx.options.update(connection_strategy="lazy")  # type: ignore[no-untyped-call]
+        make_private(settings.data_dir / "spool")
+        self.addons = [Recorder(settings)]
+        if address := _address():
+            try:
+                self._announcement.enter_context(announce(settings.data_dir, address))
+            except ToolPulseError:
+                logger.warning("`toolpulse env` and `exec` will use the proxy that was started first.")
+
+    def client_connected(self, client: connection.Client) -> None:
+        """mitmproxy would cut off a stream, or a slow tool, after ten silent minutes."""
+        proxyserver = ctx.master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
+        if handler := proxyserver.connections.get(client.id):
+            handler.timeout_watchdog.timeout = NEVER_SECONDS
+
+    def done(self) -> None:
+        self._announcement.close()
+
+
+def _address() -> ProxyAddress | None:
+    for server in ctx.master.addons.get("proxyserver").servers:  # type: ignore[no-untyped-call]
+        if isinstance(server.mode, RegularMode | UpstreamMode | ReverseMode) and server.listen_addrs:
+            host, port = min(server.listen_addrs, key=len)[:2]  # IPv4 first
+            return ProxyAddress(
+                url=local_url(host, port),
+                ca_certificate=str(Path(ctx.options.confdir).expanduser().absolute() / "mitmproxy-ca.pem"),
+                reverse_target=server.mode.data if isinstance(server.mode, ReverseMode) else None,
+                needs_credentials=bool(ctx.options.proxyauth),
+                has_upstream_proxy=isinstance(server.mode, UpstreamMode),
+            )
+    return None

@@ -1,0 +1,31 @@
+"""`toolpulse monitor`: the monitor and the web server in one process, for capture that runs elsewhere."""
+
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from toolpulse.capture.address import local_url
+from toolpulse.config import Settings
+from toolpulse.monitor import live
+from toolpulse.service.child import set_on_signal
+from toolpulse.service.run import with_web_port
+from toolpulse.service.sockets import address_of, listen
+from toolpulse.web import server
+
+
+def run_monitor(settings: Settings, on_listening: Callable[[str], None]) -> None:
+    """Runs until SIGTERM or SIGINT. If either half fails, the other stops and the error is raised."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        set_on_signal(number, stop)
+    with listen(settings.web.host, settings.web.port, "--port") as sock, ThreadPoolExecutor(1) as pool:
+        settings = with_web_port(settings, sock)
+        on_listening(local_url(*address_of(sock)))
+        web = pool.submit(server.serve, settings, sock, stop)
+        web.add_done_callback(lambda _: stop.set())
+        try:
+            live.serve(settings, stop)
+        finally:
+            stop.set()
+        web.result()
