@@ -24,6 +24,7 @@ from toolpulse.store.tables import MICROSECONDS, TABLES, Table
 
 ROW_GROUP_ROWS: Final = 50_000
 NEVER_SHOWN: Final = 0.0  # as `hidden_at`, this has the next sweep delete the file
+REPLACES: Final = b"toolpulse.replaces"  # in a file's metadata, for when the catalog is lost
 DAMAGED_COUNTER: Final = "store_damaged_files"
 
 log = logging.getLogger(__name__)
@@ -85,6 +86,7 @@ class Files:
         """Swaps files of one table and day for one that holds `frame`, or for nothing."""
         new = []
         if frame is not None and frame.num_rows:
+            frame = frame.replace_schema_metadata({REPLACES: " ".join(file.name for file in old)})
             new = [self._write(TABLES[old[0].table], frame, max(file.stored_at for file in old))]
             with transaction(self.db):
                 catalog.record(self.db, [new[0]._replace(hidden_at=NEVER_SHOWN)])
@@ -140,21 +142,25 @@ class Files:
     def adopt_strays(self) -> None:
         """Takes in files that the catalog lacks, as when `state.sqlite` was lost."""
         known = {file.path for file in catalog.everything(self.db)}
+        strays: list[DataFile] = []
+        replaced: set[str] = set()
         for table in TABLES.values():
             for path in (self.layout.tables / table.name).glob("*/*.parquet"):
                 relative = path.relative_to(self.layout.tables).as_posix()
                 if relative in known or path == views.seed(self.layout, table):
                     continue
-                stray = DataFile(relative, 0, 0, 0, 0, 0, 0)
-                frame = self.read(stray)
+                frame = self.read(unknown := DataFile(relative, 0, 0, 0, 0, 0, 0))
                 if frame is None or not frame.num_rows or table.time not in frame.column_names:
-                    self.set_aside(stray)
+                    self.set_aside(unknown)
                     continue
-                facts = path.stat()
-                with transaction(self.db):
-                    catalog.record(
-                        self.db, [_describe(table, frame, relative, facts.st_size, facts.st_mtime)]
-                    )
+                replaced.update((frame.schema.metadata or {}).get(REPLACES, b"").decode().split())
+                strays.append(_describe(table, frame, relative, path.stat().st_size, path.stat().st_mtime))
+        if strays:
+            with transaction(self.db):
+                catalog.record(self.db, strays)
+                catalog.record(
+                    self.db, (f._replace(hidden_at=NEVER_SHOWN) for f in strays if f.name in replaced)
+                )
 
     def are_published(self) -> bool:
         """Whether the views show all that is committed. Needs no lock."""

@@ -9,6 +9,7 @@ import msgspec
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident
 from toolpulse.store import aliases, changes
+from toolpulse.store.encoding import encode
 from toolpulse.store.state import transaction
 
 MATCHES_SHOWN: Final = 5
@@ -29,7 +30,7 @@ def save(db: sqlite3.Connection, incident: Incident) -> None:
                 incident.opened_at,
                 incident.resolved_at,
                 time.time(),
-                msgspec.json.encode(incident).decode(),
+                encode(incident),
             ),
         )
         changes.mark(db, "incidents")

@@ -1,4 +1,8 @@
-"""Copies SQLite state into small Parquet files, since DuckDB cannot read SQLite without an extension."""
+"""Copies SQLite state into small files for the views, since DuckDB needs an extension to read SQLite.
+
+They are JSON Lines because they are replaced under running queries. DuckDB opens a Parquet file once for its
+footer and again for its rows, and so could mix two versions of it.
+"""
 
 import sqlite3
 from collections.abc import Callable, Iterable
@@ -7,40 +11,32 @@ from pathlib import Path
 from typing import Any, Final
 
 import msgspec
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from toolpulse.store import actions, aliases, catalog, changes, incidents, tools
 from toolpulse.store.layout import OWNER_ONLY_FOLDER, Layout, sync
-from toolpulse.store.tables import MICROSECONDS, TEXT, TIME
 
 Row = dict[str, Any]
 
-TEXTS: Final = pa.list_(TEXT)
-COUNT: Final = pa.int64()
-NUMBER: Final = pa.float64()
+TEXT: Final = "VARCHAR"
+TEXTS: Final = "VARCHAR[]"
+COUNT: Final = "BIGINT"
+NUMBER: Final = "DOUBLE"
+TIME: Final = "TIMESTAMPTZ"  # written as epoch seconds
 
 
 @dataclass(frozen=True)
 class Publication:
     name: str
     sources: frozenset[str]  # the state tables whose changes outdate it
-    columns: dict[str, pa.DataType]
+    columns: dict[str, str]  # with their DuckDB types
     rows: Callable[[sqlite3.Connection], Iterable[Row]]
-    json_columns: tuple[str, ...] = ()
 
     def path(self, layout: Layout) -> Path:
-        return layout.published / f"{self.name}.parquet"
+        return layout.published / f"{self.name}.jsonl"
 
-    def frame(self, db: sqlite3.Connection) -> pa.Table:
-        rows = list(self.rows(db))
-        columns = {name: [row[name] for row in rows] for name in self.columns}
-        for name, values in columns.items():
-            if name in self.json_columns:
-                columns[name] = [msgspec.json.encode(value).decode() for value in values]
-            elif self.columns[name] == TIME:
-                columns[name] = [None if value is None else round(value * MICROSECONDS) for value in values]
-        return pa.table(columns, schema=pa.schema(self.columns))
+    def content(self, db: sqlite3.Connection) -> bytes:
+        rows = [{name: row[name] for name in self.columns} for row in self.rows(db)]
+        return msgspec.json.Encoder().encode_lines(rows)
 
 
 def publish(db: sqlite3.Connection, layout: Layout, *, everything: bool = False) -> None:
@@ -48,16 +44,16 @@ def publish(db: sqlite3.Connection, layout: Layout, *, everything: bool = False)
     changed = changes.pending(db)
     for publication in (*STATE_VIEWS, MANIFEST):
         if everything or not publication.sources.isdisjoint(changed):
-            write_whole(layout, publication.frame(db), publication.path(layout))
+            write_whole(layout, publication.content(db), publication.path(layout))
     changes.clear(db, changed)
 
 
-def write_whole(layout: Layout, frame: pa.Table, target: Path) -> None:
+def write_whole(layout: Layout, content: bytes, target: Path) -> None:
     """Readers get the old file or the new one, never a part."""
     for folder in (layout.staging, target.parent):
         folder.mkdir(mode=OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
     staged = layout.staging / target.name
-    pq.write_table(frame, staged, compression="zstd")
+    staged.write_bytes(content)
     sync(staged)
     staged.replace(target)
 
@@ -81,7 +77,7 @@ def _findings(db: sqlite3.Connection) -> Iterable[Row]:
 
 
 def _tools(db: sqlite3.Connection) -> Iterable[Row]:
-    return map(msgspec.to_builtins, tools.load_all(db))
+    return map(msgspec.structs.asdict, tools.load_all(db))
 
 
 def _aliases(db: sqlite3.Connection) -> Iterable[Row]:
@@ -101,7 +97,7 @@ def _files(db: sqlite3.Connection) -> Iterable[Row]:
     return (file._asdict() for file in catalog.everything(db))
 
 
-def _of(kind: pa.DataType, names: str) -> dict[str, pa.DataType]:
+def _of(kind: str, names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), kind)
 
 
@@ -117,7 +113,7 @@ STATE_VIEWS: Final = (
         _of(TEXT, "id tool environment host severity")
         | _of(TIME, "onset opened_at paged_at resolved_at")
         | _of(TEXT, "resolution title story origin")
-        | {"agents": TEXTS, "sql": TEXT, "shadow": pa.bool_()},
+        | {"agents": TEXTS, "sql": TEXT, "shadow": "BOOLEAN"},
         _incidents,
     ),
     Publication(
@@ -127,9 +123,8 @@ STATE_VIEWS: Final = (
         | _of(TIME, "onset detected_at ended_at")
         | _of(TEXT, "ending summary before after")
         | _of(NUMBER, "share baseline_share")
-        | {"calls": COUNT, "agents": TEXTS, "traces": TEXTS, "evidence": TEXT, "muted": pa.bool_()},
+        | {"calls": COUNT, "agents": TEXTS, "traces": TEXTS, "evidence": "JSON", "muted": "BOOLEAN"},
         _findings,
-        json_columns=("evidence",),
     ),
     Publication(
         "tools",
@@ -140,7 +135,7 @@ STATE_VIEWS: Final = (
         | _of(NUMBER, "duration_seconds calls_per_day")
         | _of(COUNT, "fields fields_dropped")
         | _of(NUMBER, "divergence drift_score")
-        | {"reach": pa.list_(pa.struct({"change": TEXT, "seconds": NUMBER}))},
+        | {"reach": "STRUCT(change VARCHAR, seconds DOUBLE)[]"},
         _tools,
     ),
     Publication(
@@ -151,8 +146,7 @@ STATE_VIEWS: Final = (
         frozenset({"actions"}),
         {"id": COUNT, "time": TIME}
         | _of(TEXT, "actor action tool target reason")
-        | {"expires_at": TIME, "detail": TEXT},
+        | {"expires_at": TIME, "detail": "JSON"},
         _actions,
-        json_columns=("detail",),
     ),
 )

@@ -8,6 +8,7 @@ import msgspec
 
 from toolpulse.findings import ToolStatus
 from toolpulse.store import changes
+from toolpulse.store.encoding import encode
 from toolpulse.store.state import transaction
 
 _DECODER: Final = msgspec.json.Decoder(ToolStatus)
@@ -15,7 +16,7 @@ _DECODER: Final = msgspec.json.Decoder(ToolStatus)
 
 def save(db: sqlite3.Connection, statuses: Iterable[ToolStatus]) -> None:
     """Adds or replaces these tools, and leaves the others."""
-    rows = [(status.tool, status.environment, msgspec.json.encode(status).decode()) for status in statuses]
+    rows = [(status.tool, status.environment, encode(status)) for status in statuses]
     if rows:
         with transaction(db):
             db.executemany("INSERT OR REPLACE INTO tools VALUES (?, ?, ?)", rows)

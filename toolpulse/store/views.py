@@ -2,12 +2,15 @@
 
 import glob
 import hashlib
+import io
 import sqlite3
 from pathlib import Path
 from typing import Final
 
+import pyarrow.parquet as pq
+
 from toolpulse.store.layout import Layout, sync
-from toolpulse.store.published import MANIFEST, STATE_VIEWS, Publication, publish, write_whole
+from toolpulse.store.published import MANIFEST, NUMBER, STATE_VIEWS, TIME, Publication, publish, write_whole
 from toolpulse.store.tables import TABLES, Table
 
 OLDEST_SHELL: Final = "v1.0.0"
@@ -78,7 +81,8 @@ def rebuild(db: sqlite3.Connection, layout: Layout) -> None:
 
     publish(db, layout, everything=True)
     for table in TABLES.values():
-        write_whole(layout, table.schema.empty_table(), seed(layout, table))
+        pq.write_table(table.schema.empty_table(), content := io.BytesIO())
+        write_whole(layout, content.getvalue(), seed(layout, table))
     staged = layout.staging / layout.views.name
     try:
         with duckdb.connect() as builder:
@@ -109,13 +113,15 @@ def _fingerprint(layout: Layout) -> bytes:
     return hashlib.sha256(repr(definitions(layout)).encode()).hexdigest().encode()
 
 
-def _read(path: Path) -> str:
-    return f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
-
-
 def _state_view(layout: Layout, view: Publication) -> str:
-    columns = (f'"{c}"::JSON AS "{c}"' if c in view.json_columns else f'"{c}"' for c in view.columns)
-    return f"SELECT {', '.join(columns)} FROM {_read(view.path(layout))}"
+    types = (f"'{name}': '{NUMBER if kind == TIME else kind}'" for name, kind in view.columns.items())
+    columns = (
+        f'to_timestamp("{name}") AS "{name}"' if kind == TIME else f'"{name}"'
+        for name, kind in view.columns.items()
+    )
+    return f"""SELECT {", ".join(columns)} FROM read_json(
+        {literal(glob.escape(str(view.path(layout))))},
+        format = 'newline_delimited', hive_partitioning = false, columns = {{{", ".join(types)}}})"""
 
 
 def _table_view(layout: Layout, table: Table) -> str:
@@ -126,15 +132,17 @@ def _table_view(layout: Layout, table: Table) -> str:
         SELECT * FROM read_parquet(
             {literal(pattern)}, union_by_name = true, filename = true, hive_partitioning = false)
         WHERE filename IN (
-            SELECT {literal(f"{layout.tables}/")} || path FROM {_read(MANIFEST.path(layout))}
+            SELECT {literal(f"{layout.tables}/")} || path FROM ({_state_view(layout, MANIFEST)})
             WHERE coalesce(shown_at <= now(), true) AND coalesce(now() < hidden_at, true)))"""
     columns = [f's."{name}"' for name in table.schema.names]
     stored = f"SELECT {', '.join(columns)} FROM {scan} s"
     if table.has_tool:
         # Two branches, since a filter on a name worked out by an outer join could not skip any data.
         renamed = ", ".join("a.new_name" if column == 's."tool"' else column for column in columns)
-        names = "(SELECT old_name, new_name FROM aliases WHERE kind = 'tool') a ON s.tool = a.old_name"
-        stored += f" ANTI JOIN {names} UNION ALL SELECT {renamed} FROM {scan} s JOIN {names}"
+        stored = f"""
+            WITH names AS MATERIALIZED (SELECT old_name, new_name FROM aliases WHERE kind = 'tool')
+            {stored} ANTI JOIN names a ON s.tool = a.old_name
+            UNION ALL SELECT {renamed} FROM {scan} s JOIN names a ON s.tool = a.old_name"""
     return f"WITH stored AS ({stored}) {SHAPES.get(table.name, 'SELECT * FROM stored')}"
 
 

@@ -4,17 +4,17 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Any, Final
 
 import duckdb
+import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.views import definitions, literal
 
-BATCH_ROWS: Final = 2_000
 ZONED_TIME: Final = "timestamp with time zone"
 
 
@@ -46,8 +46,11 @@ def _ask(duck: duckdb.DuckDBPyConnection, query: str) -> Answer:
     relation = duck.sql(query)
     values = (f"to_json({_plain(f'#{i}', kind)})::VARCHAR" for i, kind in enumerate(relation.types, start=1))
     encoded = relation.project(", ".join(f"{value} AS c{i}" for i, value in enumerate(values)))
-    first = encoded.fetchmany(BATCH_ROWS)  # here, so that most failures come while a retry is possible
-    return Answer(_unique(relation.columns), _rows(encoded, first))
+    batches = iter(pa.RecordBatchReader.from_stream(encoded))
+    first = list(
+        islice(_translated(batches), 1)
+    )  # here, so that most failures come while a retry is possible
+    return Answer(_unique(relation.columns), _rows(chain(first, _translated(batches))))
 
 
 def _refuse_writes(duck: duckdb.DuckDBPyConnection, query: str) -> None:
@@ -89,14 +92,22 @@ def _plain(expression: str, kind: DuckDBPyType, depth: int = 0) -> str:
     return expression
 
 
-def _rows(encoded: duckdb.DuckDBPyRelation, batch: list[tuple[Any, ...]]) -> Iterator[list[Any]]:
-    while batch:
-        for row in batch:
-            yield [None if value is None else _DECODER.decode(value) for value in row]
-        try:
-            batch = encoded.fetchmany(BATCH_ROWS)
-        except duckdb.Error as error:
-            raise ToolPulseError(str(error)) from None
+def _translated(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Arrow's stream keeps only the text of DuckDB's errors."""
+    try:
+        while (batch := next(batches, None)) is not None:
+            yield batch
+    except (OSError, pa.ArrowException) as error:
+        raise duckdb.OperationalError(str(error)) from None
+
+
+def _rows(batches: Iterator[pa.RecordBatch]) -> Iterator[list[Any]]:
+    try:
+        for batch in batches:
+            for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                yield [None if value is None else _DECODER.decode(value) for value in row]
+    except duckdb.Error as error:
+        raise ToolPulseError(str(error)) from None
 
 
 def _number(text: str) -> float | None:

@@ -15,7 +15,8 @@ from toolpulse.errors import ToolPulseError
 from toolpulse.store import catalog, state
 from toolpulse.store.files import Files
 from toolpulse.store.layout import Layout
-from toolpulse.store.views import literal
+from toolpulse.store.tables import TABLES
+from toolpulse.store.views import literal, seed
 
 ATTEMPTS: Final = 5
 # DuckDB names no file, and has no class of error, for most damage inside one.
@@ -67,7 +68,7 @@ class Reader:
             except _MISTAKES:
                 raise
             except duckdb.Error as error:
-                if not self._mend(str(error)):
+                if not self._mend(error):
                     raise
         return work(self._duck)
 
@@ -83,15 +84,14 @@ class Reader:
             if rebuild or not self.layout.views.exists():
                 raise ToolPulseError(f"Cannot build {self.layout.views}: {error}") from error
 
-    def _mend(self, message: str) -> bool:
+    def _mend(self, error: duckdb.Error) -> bool:
         """Whether trying again may help."""
-        ours = str(self.layout.tables) in message or str(self.layout.published) in message
-        if not ours and not _SIGNS_OF_DAMAGE.search(message):
-            return False
-        if str(self.layout.published) in message:
+        message = str(error)
+        disposable = [self.layout.published, *(seed(self.layout, table) for table in TABLES.values())]
+        if any(str(path) in message for path in disposable):
             self._refresh(rebuild=True)
             return True
-        if ours:
+        if str(self.layout.tables) in message:
             with self._files.locked():
                 self._files.adopt_strays()
                 named = [file for file in catalog.everything(self.db) if file.name in message]
@@ -100,6 +100,8 @@ class Reader:
                 else:
                     self._files.check(named, deeply=True)
             return True
+        if type(error) is not duckdb.Error and not _SIGNS_OF_DAMAGE.search(message):
+            return False
         damaged = 0
         for file in catalog.live(self.db):
             if self._files.read(file) is None:
