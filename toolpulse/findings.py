@@ -50,6 +50,7 @@ class Report(msgspec.Struct, frozen=True):
     finding: Finding
     onset_call: int = 0  # how many calls the tool had had by the onset
     calls_so_far: int = 0
+    related: tuple[str, ...] = ()  # tools that wrap this one, or that it wraps
 
 
 class Incident(msgspec.Struct, kw_only=True):

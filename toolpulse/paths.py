@@ -72,6 +72,11 @@ def parse(field: str) -> Path:
     return tuple(path)
 
 
+def checked(field: str) -> str:
+    parse(field)
+    return field
+
+
 def contains(outer: Path, inner: Path) -> bool:
     """Whether `inner` is `outer` or lies below it. `.*` on either side stands for any key."""
     return len(outer) <= len(inner) and all(

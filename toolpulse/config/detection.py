@@ -1,7 +1,53 @@
 """Settings of detection."""
 
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from toolpulse import paths
+from toolpulse.calls import Severity
 from toolpulse.config.section import Section
+
+Level = Literal["ignore", "notice", "warning", "page"]
+FieldPath = Annotated[str, AfterValidator(paths.checked)]
 
 
 class DetectionSettings(Section):
-    """What is watched, and how loudly."""
+    """What is watched. A running monitor reloads this section and `[tools]` when the file changes."""
+
+    shadow: bool = False
+    """Record incidents, but send no alerts."""
+    baselines: Path = Path("baselines")
+    """The folder of pinned baselines, the files `*.baseline.json`."""
+    max_tools: int = Field(default=1000, ge=1)
+    """The most tools to watch, counting each environment apart. Further tools' calls are stored and counted,
+    but not analysed."""
+    max_fields: int = Field(default=1000, ge=1)
+    """The most fields to learn of one tool. Further ones are counted."""
+
+
+class ToolRule(Section):
+    """How to treat one tool, or each that matches a pattern with `*`. Where several match, the later wins for
+    each key, and the tool's exact name wins over all."""
+
+    ignore: bool = False
+    """Raise nothing for this tool. Its calls are still stored."""
+    severity: Severity = "page"
+    """The loudest that this tool's findings may be."""
+    reads: list[FieldPath] | None = None
+    """The fields of the answer that the agent reads. A change to any other field only warns."""
+    fields: dict[FieldPath, Level] = {}
+    """The level of any finding on a field or below it, such as `{"debug" = "ignore"}`."""
+    kinds: dict[str, Level] = {}
+    """The level of each kind of finding, such as `{latency = "page"}`."""
+    shadow: bool | None = None
+    """Overrides `detection.shadow`."""
+    shape_only: bool = False
+    """Store no examples and no URLs, and only hashes of enum values."""
+    contract: Path | None = None
+    """A JSON Schema file that each successful answer must meet."""
+    request_contract: Path | None = None
+    """A JSON Schema file that the arguments of each call must meet."""
+    model: str | None = None
+    """A pydantic model that each successful answer must meet, as `package.module:Name` or `file.py:Name`."""

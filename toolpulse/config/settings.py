@@ -8,7 +8,7 @@ from pydantic import Field, PrivateAttr
 from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.config.alerts import AlertSettings
 from toolpulse.config.decode import DecodeSettings
-from toolpulse.config.detection import DetectionSettings
+from toolpulse.config.detection import DetectionSettings, ToolRule
 from toolpulse.config.proxy import ProxySettings
 from toolpulse.config.section import Section
 from toolpulse.config.spool import SpoolSettings
@@ -26,6 +26,7 @@ class Settings(Section):
     spool: SpoolSettings = SpoolSettings()
     decode: DecodeSettings = DecodeSettings()
     detection: DetectionSettings = DetectionSettings()
+    tools: dict[str, ToolRule] = {}
     alerts: AlertSettings = AlertSettings()
     store: StoreSettings = StoreSettings()
     web: WebSettings = WebSettings()

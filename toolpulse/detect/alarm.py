@@ -1,0 +1,56 @@
+"""One test that has fired. Several alarms may make up one finding."""
+
+from hashlib import blake2b
+from typing import Final
+
+import msgspec
+
+from toolpulse.calls import Call
+from toolpulse.detect.course import Course
+from toolpulse.findings import Finding
+from toolpulse.profile.vocabulary import VOID
+
+MOST_CALLERS: Final = 32
+MOST_TRACES: Final = 5
+
+
+class Share(msgspec.Struct, array_like=True):
+    """One agent's or release's calls since an alarm, and how many of them were bad."""
+
+    calls: int = 0
+    hits: int = 0
+
+
+class Alarm(msgspec.Struct, kw_only=True):
+    detector: str
+    finding: Finding
+    headline: str = ""  # the summary without its numbers
+    signal: int = VOID
+    course: Course = msgspec.field(default_factory=Course)
+    position: int = -1  # of the call that set it off, in its profile
+    onset_call: int = 0
+    lead: str | None = None  # the id of the finding that speaks for it
+    over: bool = False  # it healed, and waits for the other alarms of its finding
+    adoptable: bool = True
+    downtime: float = 0.0  # while the monitor was off, which doesn't count towards adoption
+    item_share: float = 1.0  # of the items in the latest bad call
+    agents: dict[str, Share] = {}
+    releases: dict[str, Share] = {}
+    settled_calls: int = 0  # of agents that are no newcomers, between the onset and the alarm
+
+    def note_caller(self, agent: str | None, release: str | None, hit: bool) -> None:
+        for shares, name in ((self.agents, agent), (self.releases, release)):
+            if name is not None and (name in shares or len(shares) < MOST_CALLERS):
+                share = shares.setdefault(name, Share())
+                share.calls += 1
+                share.hits += hit
+
+    def note_trace(self, call: Call) -> None:
+        traces = self.finding.traces
+        if call.trace_id and len(traces) < MOST_TRACES and call.trace_id not in traces:
+            traces.append(call.trace_id)
+
+
+def stable_id(*parts: object) -> str:
+    """The same after a crash and a second run over the same calls, so that nobody is paged twice."""
+    return blake2b(repr(parts).encode(), digest_size=6).hexdigest()

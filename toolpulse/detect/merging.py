@@ -1,0 +1,156 @@
+"""Makes one finding of alarms that are one change: a rename, a new envelope, fifty fields gone at once."""
+
+from collections import defaultdict
+from difflib import SequenceMatcher
+from itertools import takewhile
+from typing import Final
+
+from toolpulse.calls import MINUTE
+from toolpulse.detect.alarm import Alarm
+from toolpulse.detect.phrases import listed, subject
+from toolpulse.detect.scene import Scene
+from toolpulse.findings import RANK
+from toolpulse.paths import Path, contains, render
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.vocabulary import Aspect, Field
+
+MANY: Final = 4
+TOGETHER: Final = 30 * MINUTE
+FRESH_SHARE: Final = 0.25  # of the missing field's calls in the baseline, for a field to be its successor
+ALIKE_NAMES: Final = 0.4
+
+_VALUE_KINDS: Final = ("distribution", "stuck", "enum")
+_GROUP_KINDS: Final = ("missing", "envelope", "type", "format")
+
+
+def merge(scene: Scene, new: list[Alarm], call: Array | None) -> None:
+    """Set `lead` on the new alarms that another one speaks for. `call` is the counts of their call."""
+    new.sort(key=lambda alarm: alarm.finding.kind != "same_answer")
+    leads = [alarm for alarm in scene.alarms if alarm.lead is None]
+    for alarm in new:
+        lead = next((lead for lead in leads if _speaks_for(scene, lead, alarm)), None)
+        if lead is None:
+            leads.append(alarm)
+        else:
+            _put_under(lead, alarm)
+    if call is not None:
+        alike: dict[tuple[object, ...], list[Alarm]] = defaultdict(list)
+        for alarm in new:
+            found = alarm.finding
+            if alarm.lead is None and found.kind in _GROUP_KINDS and found.field:
+                parent = scene.field(alarm).parent if found.kind == "missing" else None
+                alike[found.kind, found.side, found.before, found.after, found.severity, parent].append(alarm)
+        for group in alike.values():
+            if group[0].finding.kind == "missing":
+                _explain_missing(scene, group, call)
+            elif len(group) >= MANY:
+                found = group[0].finding
+                _gather(scene, group, f"changed from {found.before} to {found.after}")
+
+
+def _speaks_for(scene: Scene, lead: Alarm, alarm: Alarm) -> bool:
+    first, second = lead.finding, alarm.finding
+    if first.side != second.side or RANK[second.severity] > RANK[first.severity] or lead.over or alarm.over:
+        return False
+    if second.onset > first.detected_at + TOGETHER:
+        return False
+    if second.kind in _VALUE_KINDS:
+        return first.kind == "same_answer" or (
+            first.field == second.field and first.kind in ("enum", "stuck", "format")
+        )
+    gathered = first.evidence.get("gathers") == [second.kind, second.after]
+    return gathered and contains(_common_path(scene, lead), scene.field(alarm).path)
+
+
+def _put_under(lead: Alarm, alarm: Alarm) -> None:
+    alarm.lead = lead.finding.id
+    field = alarm.finding.field
+    if field and field != lead.finding.field and field not in lead.finding.covers:
+        lead.finding.covers.append(field)
+
+
+def _common_path(scene: Scene, lead: Alarm) -> Path:
+    return scene.field(lead).path[: lead.finding.evidence["depth"]]
+
+
+def _gather(scene: Scene, group: list[Alarm], change: str) -> None:
+    """Restate the first alarm as being about the path above them all."""
+    lead, finding = group[0], group[0].finding
+    names = [alarm.finding.field or "" for alarm in group]
+    levels = zip(*(scene.field(alarm).path for alarm in group), strict=False)
+    path = tuple(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
+    finding.evidence |= {"gathers": [finding.kind, finding.after], "depth": len(path)}
+    finding.field, finding.covers = render(path), names[:1]
+    for alarm in group[1:]:
+        _put_under(lead, alarm)
+    lead.headline = f"{len(group)} fields of {subject(finding)} {change} ({listed(names)})"
+
+
+def _explain_missing(scene: Scene, group: list[Alarm], call: Array) -> None:
+    missing = [scene.field(alarm) for alarm in group]
+    fresh = _fresh_fields(scene, missing[0], call)
+    moves = {field.id: _same_name_elsewhere(field, fresh) for field in missing}
+    homes = {moved.path[:-1] for moved in moves.values() if moved}
+    if len(group) > 1 and len(homes) == 1 and all(moves.values()):
+        _gather(scene, group, "")
+        finding = group[0].finding
+        finding.kind, finding.before, finding.after = (
+            "envelope",
+            finding.field or "the top",
+            render(*homes) or "the top",
+        )
+        place = f"into `{finding.after}`" if render(*homes) else "to the top"
+        group[0].headline = f"the fields of {subject(finding)} moved {place} ({listed(finding.covers)})"
+        return
+    successors = {
+        field.id: moves[field.id] or _renamed(scene, field, missing, fresh, call) for field in missing
+    }
+    if len(group) >= MANY:
+        renames = [successor for successor in successors.values() if successor]
+        _gather(scene, group, "were renamed" if len(renames) > len(group) / 2 else "are missing")
+        return
+    for alarm, field in zip(group, missing, strict=True):
+        if successor := successors[field.id]:
+            finding = alarm.finding
+            finding.kind = "moved" if moves[field.id] else "renamed"
+            finding.before, finding.after = finding.field or "", successor.name or ""
+            verb = "moved" if moves[field.id] else "was renamed"
+            alarm.headline = f"{subject(finding)} {verb} to `{successor.name}`"
+
+
+def _fresh_fields(scene: Scene, missing: Field, call: Array) -> list[Field]:
+    """The fields in this call that the baseline hardly knows."""
+    limit = FRESH_SHARE * scene.baseline.seen(missing.signals.get(Aspect.TYPE))
+    fresh = [
+        field
+        for field in scene.layout.vocabulary.root(missing.root).descendants()
+        if (types := field.signals.get(Aspect.TYPE))
+        and call[types.seen]
+        and scene.baseline.seen(types) < limit
+    ]
+    return sorted(fresh, key=lambda field: (len(field.path), field.name))
+
+
+def _same_name_elsewhere(missing: Field, fresh: list[Field]) -> Field | None:
+    return next((field for field in fresh if field.path[-1] == missing.path[-1]), None)
+
+
+def _renamed(
+    scene: Scene, field: Field, missing: list[Field], fresh: list[Field], call: Array
+) -> Field | None:
+    """A new sibling of the same type: the only one, or else the one with the most similar name."""
+    usual_types = scene.baseline.shares(field.signals.get(Aspect.TYPE))
+    siblings = [
+        other
+        for other in fresh
+        if other.parent == field.parent
+        and any(call[cell] and name in usual_types for name, cell in other.signals[Aspect.TYPE].cells.items())
+    ]
+    if len(siblings) == len(missing) == 1:
+        return siblings[0]
+
+    def likeness(other: Field) -> float:
+        return SequenceMatcher(None, str(field.path[-1]).lower(), str(other.path[-1]).lower()).ratio()
+
+    best = max(siblings, key=likeness, default=None)
+    return best if best and likeness(best) >= ALIKE_NAMES else None

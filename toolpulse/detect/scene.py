@@ -1,0 +1,191 @@
+"""What a detector can see, and what it must offer."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Final
+
+import msgspec
+import numpy as np
+
+from toolpulse.calls import Severity, Side
+from toolpulse.detect.alarm import Alarm, stable_id
+from toolpulse.detect.baseline import Baseline
+from toolpulse.detect.course import SEEN, Counts, added
+from toolpulse.detect.history import History
+from toolpulse.detect.memory import Memory
+from toolpulse.detect.phrases import percent
+from toolpulse.findings import Finding
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.layout import Layout
+from toolpulse.profile.profiler import Profile
+from toolpulse.profile.rhythm import Rhythm
+from toolpulse.profile.vocabulary import VOID, Field, Signal
+
+NEARLY_ALL: Final = 0.95
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One tool, as of the start of the open window."""
+
+    tool: str
+    environment: str
+    first_seen: float
+    last_call: float
+    calls: int
+    history: History
+    baseline: Baseline
+    rhythm: Rhythm
+    memory: Memory
+    alarms: list[Alarm]
+
+    @property
+    def layout(self) -> Layout:
+        return self.baseline.layout
+
+    def signal(self, alarm: Alarm) -> Signal:
+        return self.layout.signals[alarm.signal]
+
+    def field(self, alarm: Alarm) -> Field:
+        return self.layout.field(self.signal(alarm))
+
+    def new_normals(self, signal: Signal) -> list[Counts]:
+        start = float(self.history.starts[0]) if len(self.history.starts) else 0.0
+        return self.memory.new_normals(signal.id, 0.0 if self.baseline.pinned[signal.id] else start)
+
+    def alarm(
+        self, detector: "Detector", kind: str, onset: float, time: float, signal: Signal | None = None
+    ) -> Alarm:
+        """A new alarm, a warning until its detector grades it."""
+        field = self.layout.field(signal) if signal else None
+        side: Side = "request" if field and field.root == "request" else "response"
+        finding = Finding(
+            id="",
+            tool=self.tool,
+            environment=self.environment,
+            kind=kind,
+            side=side,
+            field=field.name if field and field.root != "carrier" else None,
+            severity="warning",
+            onset=onset,
+            detected_at=time,
+            summary="",
+        )
+        alarm = Alarm(detector=detector.name, finding=finding, signal=signal.id if signal else VOID)
+        alarm.onset_call = self.calls
+        if signal:
+            alarm.course.normal = self.baseline.shares(signal)
+            alarm.course.design_effect = self.baseline.design_effect(signal)
+            alarm.adoptable = not self.baseline.pinned[signal.id]
+        return alarm
+
+    def identify(self, alarm: Alarm) -> None:
+        found = alarm.finding
+        about = (found.kind, found.side, found.field, alarm.course.outcome, alarm.headline)
+        found.id = stable_id(self.tool, self.environment, about, found.detected_at)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The calls of a profile that lie in one window."""
+
+    profile: Profile
+    start: int
+    stop: int
+    before: Array  # every cell's count over the tool's earlier calls
+
+    def sums(self, after: int = -1) -> Array:
+        """Each cell's count, over the calls past the position `after`."""
+        sums: Array = self.profile.evidence[:, max(self.start, after + 1) : self.stop].sum(
+            axis=1, dtype=float
+        )
+        return sums
+
+    def running(self, cell: int) -> list[float]:
+        """The cell's count over all of the tool's calls, up to and including each call here."""
+        totals = self.profile.evidence[cell, self.start : self.stop].cumsum(dtype=float) + self.before[cell]
+        return list(totals.tolist())
+
+    def hits(self, cells: Array) -> Iterator[tuple[int, list[tuple[int, float]]]]:
+        """For each of `cells` that occurs here: its positions, and its signal's running count at each."""
+        block = self.profile.evidence[cells, self.start : self.stop]
+        for row in np.flatnonzero(block.any(axis=1)).tolist():
+            cell = int(cells[row])
+            seen = self.running(self.profile.layout.seen_of[cell])
+            yield cell, [(self.start + at, seen[at]) for at in np.flatnonzero(block[row]).tolist()]
+
+
+def counts_of(signal: Signal, by_cell: Array) -> Counts:
+    cells = signal.cells | {SEEN: signal.seen}
+    return {name: float(by_cell[cell]) for name, cell in cells.items() if by_cell[cell]}
+
+
+class Detector(msgspec.Struct):
+    """Its fields are its state for one tool, and are saved. It overrides the hooks that it needs."""
+
+    name: ClassVar[str]
+
+    def on_calls(self, scene: Scene, stretch: Stretch) -> Iterable[Alarm]:
+        """Test each call. An alarm's `position` is the call that set it off."""
+        return ()
+
+    def on_close(self, scene: Scene, rows: Array, time: float) -> Iterable[Alarm]:
+        """Test a finished window. `rows` are the history's counts, with that window as the last."""
+        return ()
+
+    def on_idle(self, scene: Scene, since: float, until: float) -> Iterable[Alarm]:
+        """Time has passed without a call."""
+        return ()
+
+    def on_downtime(self, seconds: float) -> None:
+        """The monitor was off for this long. Below zero, the clock was set back."""
+
+    def on_taken_as_normal(self, alarm: Alarm) -> None:
+        """The alarm was accepted or adopted."""
+
+    def on_forgotten(self, alarm: Alarm) -> None:
+        """The alarm was purged."""
+
+    def strength(self, time: float) -> float:
+        """The strongest evidence of late, as a share of what it takes to raise an alarm."""
+        return 0.0
+
+    def follow(self, scene: Scene, alarm: Alarm, stretch: Stretch, after: int) -> None:
+        """Count the calls past the position `after` towards an open alarm."""
+        if alarm.signal == VOID:
+            return
+        signal, course, profile = scene.signal(alarm), alarm.course, stretch.profile
+        course.window = added(course.window, counts_of(signal, stretch.sums(after)))
+        cell = signal.seen if course.outcome is None else signal.cells.get(course.outcome, VOID)
+        part = slice(max(stretch.start, after + 1), stretch.stop)
+        seen, hit = profile.evidence[[signal.seen, cell], part] > 0
+        for call, was_seen, was_hit in zip(profile.calls[part], seen.tolist(), hit.tolist(), strict=True):
+            if (was_seen or was_hit) and not course.calm:
+                alarm.note_caller(call.agent, call.release, was_hit)
+            if was_hit:
+                alarm.note_trace(call)
+        if course.outcome is not None and hit.any():
+            alarm.item_share = item_share(profile, signal, cell, part.start + int(np.flatnonzero(hit)[-1]))
+
+    def has_healed(self, scene: Scene, alarm: Alarm, start: float, end: float) -> bool:
+        """Called once for each window with calls."""
+        return alarm.course.close(max(start, alarm.finding.detected_at), end)
+
+    def grade(self, scene: Scene, alarm: Alarm) -> Severity:
+        return "warning"
+
+    def describe(self, scene: Scene, alarm: Alarm) -> None:
+        """Bring the finding's summary and numbers up to date."""
+        finding, course = alarm.finding, alarm.course
+        finding.summary = alarm.headline
+        if course.outcome is not None:
+            counts = course.current
+            finding.calls, finding.share = round(counts.get(SEEN, 0)), course.rate(counts)
+            finding.baseline_share = course.normal.get(course.outcome, 0.0)
+            if finding.share < NEARLY_ALL:
+                finding.summary += f" in {percent(finding.share)} of calls"
+
+
+def item_share(profile: Profile, signal: Signal, cell: int, position: int) -> float:
+    items = profile.items[:, position]
+    return float(items[cell] / max(items[list(signal.cells.values())].sum(), 1))

@@ -1,0 +1,111 @@
+"""Collects the rows that the next commit will store."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Final
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from toolpulse.calls import UNKNOWN, Call
+from toolpulse.profile import bins
+from toolpulse.profile.arrays import Array, widened
+from toolpulse.profile.layout import Layout
+from toolpulse.profile.profiler import PROFILE_VERSION, Profile
+from toolpulse.profile.vocabulary import STORED_AS
+from toolpulse.redact import redact
+from toolpulse.store.tables import MICROSECONDS, TABLES, TIME
+
+_COPIED: Final = [name for name in TABLES["calls"].schema.names if name in Call.__struct_fields__]
+_LABELS: Final = ("side", "field", "aspect", "outcome")
+
+
+class Rows:
+    def __init__(self) -> None:
+        self._columns: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        self._outcomes: list[pa.Table] = []
+
+    @property
+    def calls(self) -> int:
+        return len(self._columns["calls"]["id"]) if "calls" in self._columns else 0
+
+    def add_calls(self, calls: Sequence[Call], profile: Profile | None, keep_urls: bool) -> None:
+        """Without a profile, the calls were not analysed."""
+        columns = self._columns["calls"]
+        nothing = [None] * len(calls)
+        for name in _COPIED:
+            columns[name] += nothing if name == "url" and not keep_urls else [getattr(c, name) for c in calls]
+        columns["shape_hash"] += map(_hex, profile.shapes.tolist()) if profile else nothing
+        columns["empty"] += [content.empty for content in profile.contents] if profile else nothing
+        columns["results"] += [content.results for content in profile.contents] if profile else nothing
+        columns["retry"] += [beat.retry for beat in profile.beats] if profile else nothing
+
+    def add_window(self, **values: Any) -> None:
+        self._append("windows", values | {"profile_version": PROFILE_VERSION})
+
+    def add_example(self, call: Call, shape: int) -> None:
+        bodies = {side: _example(getattr(call, side)) for side in ("request", "response")}
+        about = {"time": call.time, "tool": call.tool, "environment": call.environment}
+        self._append("examples", about | bodies | {"shape_hash": _hex(shape), "call_id": call.id})
+
+    def add_outcomes(
+        self, tool: str, environment: str, labels: "Labels", windows: dict[float, Array]
+    ) -> None:
+        counts = np.array([widened(sums, len(labels.stored)) for sums in windows.values()]) * labels.stored
+        rows, cells = np.nonzero(counts)
+        frame = labels.table.take(cells).append_column("calls", pa.array(counts[rows, cells]))
+        frame = frame.append_column("window_start", _times(np.array(list(windows))[rows]))
+        constants = {"tool": tool, "environment": environment, "profile_version": PROFILE_VERSION}
+        for name, value in constants.items():
+            frame = frame.append_column(name, pa.repeat(value, len(cells)))
+        self._outcomes.append(frame)
+
+    def take_frames(self) -> dict[str, pa.Table]:
+        frames = {"outcomes": pa.concat_tables(self._outcomes)} if self._outcomes else {}
+        for table, columns in self._columns.items():
+            types = TABLES[table].schema
+            frames[table] = pa.table(
+                {name: _column(values, types.field(name).type) for name, values in columns.items()}
+            )
+        self._columns.clear()
+        self._outcomes = []
+        return frames
+
+    def _append(self, table: str, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            self._columns[table][name].append(value)
+
+
+class Labels:
+    """How each cell of a layout is named in the table `outcomes`."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        fields = [layout.field(signal) for signal in layout.signals]
+        aspects = [STORED_AS.get(signal.aspect) for signal in layout.signals]
+        wanted = [
+            aspect is not None and field.root != "carrier"
+            for aspect, field in zip(aspects, fields, strict=True)
+        ]
+        self.stored: Array = np.array(wanted)[layout.signal_of]
+        by_signal = ([field.root for field in fields], [field.name for field in fields], aspects)
+        outcomes = [bins.label(name) if isinstance(name, int) else name for name in layout.outcomes]
+        columns = [pa.array(names, pa.string()).take(layout.signal_of) for names in by_signal]
+        self.table = pa.table([*columns, pa.array(outcomes, pa.string())], names=_LABELS)
+
+
+def _hex(shape: int) -> str | None:
+    return f"{shape:016x}" if shape else None
+
+
+def _example(body: Any) -> str | None:
+    return None if body is UNKNOWN else msgspec.json.encode(redact(body)).decode()
+
+
+def _times(seconds: Array) -> pa.Array:
+    return pa.array(np.round(seconds * MICROSECONDS).astype(np.int64), TIME)
+
+
+def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
+    return _times(np.array(values, float)) if kind == TIME else pa.array(values, kind)

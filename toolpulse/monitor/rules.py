@@ -1,0 +1,123 @@
+"""Loads what the user has said about tools: settings, pinned baselines and contracts."""
+
+import importlib
+import importlib.util
+import json
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Final
+
+import msgspec
+from pydantic import ValidationError
+
+from toolpulse.calls import UNKNOWN, Call, Side
+from toolpulse.config import Settings
+from toolpulse.contracts import Check, model_check, schema_check
+from toolpulse.detect.pins import Pin
+from toolpulse.errors import ToolPulseError
+from toolpulse.incidents.policy import Policy
+
+PIN_SUFFIX: Final = ".baseline.json"
+MAX_FILE_BYTES: Final = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Rules:
+    settings: Settings
+    policy: Policy
+    pins: dict[tuple[str, str | None], Pin] = field(default_factory=dict)
+    checks: dict[Path | str, Check] = field(default_factory=dict)
+
+    def pin(self, tool: str, environment: str) -> Pin | None:
+        return self.pins.get((tool, environment)) or self.pins.get((tool, None))
+
+    def contracts(self, tool: str) -> list[tuple[Side, Check]]:
+        rule = self.policy.rule(tool)
+        named: list[tuple[Side, Path | str | None]] = [("request", rule.request_contract)]
+        named += [("response", rule.contract), ("response", rule.model)]
+        return [(side, self.checks[source]) for side, source in named if source]
+
+
+def load_rules(settings: Settings) -> Rules:
+    """Raises ToolPulseError, naming the file and the place, if any of them is bad."""
+    rules = Rules(settings, Policy(settings))
+    sources: dict[tuple[str, str | None], Path] = {}
+    for file in pin_files(settings):
+        pin = load_pin(file)
+        if (other := sources.setdefault((pin.tool, pin.environment), file)) != file:
+            raise ToolPulseError(f"{file}: {other.name} pins the same tool. Remove one of them.")
+        rules.pins[pin.tool, pin.environment] = pin
+    folder = settings.source_file.parent if settings.source_file else Path()
+    for rule in settings.tools.values():
+        for file in filter(None, (rule.contract, rule.request_contract)):
+            rules.checks[file] = load_schema(file)
+        if rule.model:
+            rules.checks[rule.model] = load_model(rule.model, folder)
+    return rules
+
+
+def rule_files(settings: Settings) -> list[Path]:
+    """Those whose change calls for loading the rules again."""
+    contracts = [file for rule in settings.tools.values() for file in (rule.contract, rule.request_contract)]
+    return [*filter(None, [settings.source_file, *contracts]), *pin_files(settings)]
+
+
+def pin_files(settings: Settings) -> list[Path]:
+    return sorted(settings.detection.baselines.glob(f"*{PIN_SUFFIX}"))
+
+
+def apply_contracts(contracts: list[tuple[Side, Check]], calls: Iterable[Call]) -> None:
+    for call in calls if contracts else ():
+        for side, check in contracts:
+            body = getattr(call, side)
+            if body is not UNKNOWN and (side == "request" or not call.failed):
+                call.breaches += tuple(msgspec.structs.replace(breach, side=side) for breach in check(body))
+
+
+def load_pin(file: Path) -> Pin:
+    try:
+        return Pin.model_validate(_read_json(file))
+    except ValidationError as error:
+        problems = (f"{' > '.join(map(str, p['loc'])) or 'the top'}: {p['msg']}" for p in error.errors())
+        raise ToolPulseError("\n".join(f"{file}: at {problem}" for problem in problems)) from None
+
+
+def load_schema(file: Path) -> Check:
+    schema = _read_json(file)
+    try:
+        return schema_check(schema)
+    except ToolPulseError as error:
+        raise ToolPulseError(f"{file}: {error}") from None
+
+
+def load_model(reference: str, folder: Path) -> Check:
+    """`package.module:Name`, or `file.py:Name` from `folder`."""
+    source, _, name = reference.rpartition(":")
+    if not source:
+        raise ToolPulseError(f"{reference}: name a model as package.module:Name or file.py:Name")
+    try:
+        if spec := source.endswith(".py") and importlib.util.spec_from_file_location(source, folder / source):
+            # Registered, since pydantic looks there for the names in annotations.
+            module = sys.modules[source] = importlib.util.module_from_spec(spec)
+            assert spec.loader is not None
+            spec.loader.exec_module(module)
+        else:
+            module = importlib.import_module(source)
+        return model_check(getattr(module, name))
+    except Exception as error:  # the user's module can raise anything
+        raise ToolPulseError(f"{reference}: cannot load the model: {type(error).__name__}: {error}") from None
+
+
+def _read_json(file: Path) -> Any:
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise ToolPulseError(f"{file}: larger than {MAX_FILE_BYTES >> 20} MiB")
+        return json.loads(file.read_bytes())
+    except OSError as error:
+        raise ToolPulseError(f"{file}: cannot read it: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        raise ToolPulseError(f"{file}: line {error.lineno}, column {error.colno}: {error.msg}") from None
+    except (UnicodeDecodeError, RecursionError) as error:
+        raise ToolPulseError(f"{file}: not readable as JSON: {error}") from None

@@ -1,0 +1,53 @@
+"""Sees a logged action through: by waiting for the running monitor, or else by standing in for it."""
+
+import time
+from contextlib import closing
+from typing import Final
+
+import msgspec
+
+from toolpulse.alerts.courier import Courier
+from toolpulse.config import Settings
+from toolpulse.errors import ToolPulseError
+from toolpulse.monitor import checkpoint
+from toolpulse.monitor.monitor import open_monitor
+from toolpulse.store import actions, checkpoints, state
+from toolpulse.store.layout import Layout
+from toolpulse.store.locks import writer_lock
+
+PATIENCE: Final = 10.0
+
+
+class _Progress(msgspec.Struct):
+    last_action: int = 0
+
+
+def settle(settings: Settings) -> bool:
+    """True once the latest action has taken effect. False if a busy monitor has yet to get to it."""
+    if not _has_writer(settings):
+        with open_monitor(settings, sends=False) as monitor:
+            monitor.follow_actions()
+            has_news = monitor.has_news
+            monitor.commit()
+            monitor.store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log may hold what was purged
+            if has_news:
+                Courier(settings).flush(PATIENCE)
+        return True
+    deadline = time.monotonic() + PATIENCE
+    with closing(state.connect(settings.data_dir)) as db:
+        wanted = actions.last_id(db)
+        while time.monotonic() < deadline:
+            saved = checkpoints.get(db, checkpoint.MONITOR, checkpoint.PIPELINE)
+            if saved and checkpoint.decode(saved, _Progress).last_action >= wanted:
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                return True
+            time.sleep(0.1)
+    return False
+
+
+def _has_writer(settings: Settings) -> bool:
+    try:
+        with writer_lock(Layout(settings.data_dir)):
+            return False
+    except ToolPulseError:
+        return True

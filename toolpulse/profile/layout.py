@@ -1,0 +1,102 @@
+"""A vocabulary as arrays, for arithmetic over all of its cells at once."""
+
+from functools import cached_property
+from hashlib import blake2b
+
+import numpy as np
+
+from toolpulse.calls import WINDOW
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.vocabulary import BINNED, Aspect, Field, Outcome, Signal, Vocabulary
+
+
+class Layout:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.width = vocabulary.width
+        self.signals = list(vocabulary.signals)
+        self.outcomes: list[Outcome] = [None] * self.width
+        owners = [0] * self.width
+        self.seen_cell = np.array([signal.seen for signal in self.signals], np.intp)
+        for signal in self.signals:
+            if signal.seen:
+                owners[signal.seen] = signal.id
+            for outcome, cell in signal.cells.items():
+                owners[cell], self.outcomes[cell] = signal.id, outcome
+        self.signal_of = np.array(owners, np.intp)
+        self.seen_of: Array = self.seen_cell[self.signal_of]  # by cell
+        self.is_outcome: Array = self.seen_of != np.arange(self.width)
+        self._masks: dict[tuple[Aspect, ...], Array] = {}
+        self._cell_masks: dict[tuple[Aspect, ...] | str, Array] = {}
+        self._order = np.argsort(self.signal_of, kind="stable")
+        self._alive, self._starts = np.unique(self.signal_of[self._order], return_index=True)
+
+    def field(self, signal: Signal) -> Field:
+        return self.vocabulary.fields[signal.field]
+
+    def signal(self, cell: int) -> Signal:
+        return self.signals[int(self.signal_of[cell])]
+
+    def signals_with(self, *aspects: Aspect) -> Array:
+        """A mask over signals."""
+        if aspects not in self._masks:
+            self._masks[aspects] = np.array([s.aspect in aspects and s.seen != 0 for s in self.signals])
+        return self._masks[aspects]
+
+    def cells_with(self, *aspects: Aspect) -> Array:
+        """A mask over cells, without the cells that count sightings."""
+        if aspects not in self._cell_masks:
+            self._cell_masks[aspects] = self.signals_with(*aspects)[self.signal_of] & self.is_outcome
+        return self._cell_masks[aspects]
+
+    def cells_named(self, outcome: str) -> Array:
+        if outcome not in self._cell_masks:
+            self._cell_masks[outcome] = np.array([name == outcome for name in self.outcomes])
+        return self._cell_masks[outcome]
+
+    def per_signal(self, by_cell: Array, axis: int = -1) -> Array:
+        """Sum each signal's cells."""
+        sums = np.add.reduceat(by_cell.take(self._order, axis), self._starts, axis)
+        if len(self._alive) == len(self.signals):
+            return sums
+        padded = np.zeros_like(sums, shape=_resized(sums.shape, axis, len(self.signals)))
+        np.moveaxis(padded, axis, 0)[self._alive] = np.moveaxis(sums, axis, 0)
+        return padded
+
+    @cached_property
+    def binned(self) -> Array:
+        return self.cells_with(*BINNED)
+
+    @cached_property
+    def in_response(self) -> Array:
+        """A mask over signals."""
+        return np.array([self.field(signal).root == "response" for signal in self.signals])
+
+    @cached_property
+    def shape_cells(self) -> Array:
+        """The cells that make up an answer's shape: which types lie at which paths."""
+        return np.flatnonzero(self.cells_with(Aspect.TYPE) & self.in_response[self.signal_of])
+
+    @cached_property
+    def shape_terms(self) -> Array:
+        """A shape's hash is the sum of its cells' terms, so it is the same on every machine."""
+        names = (f"{self.field(self.signal(cell)).name} {self.outcomes[cell]}" for cell in self.shape_cells)
+        digests = b"".join(blake2b(name.encode(), digest_size=8).digest() for name in names)
+        return np.frombuffer(digests, "<u8")
+
+    @cached_property
+    def schema_cells(self) -> dict[str, Array]:
+        """For each side, a mask over the cells that its JSON Schema reflects."""
+        roots = np.array([self.field(signal).root for signal in self.signals])[self.signal_of]
+        cells = self.cells_with(Aspect.TYPE, Aspect.PRESENCE, Aspect.FRACTION)
+        return {side: cells & (roots == side) for side in ("request", "response")}
+
+    @cached_property
+    def birth_windows(self) -> set[float]:
+        return {field.born // WINDOW for field in self.vocabulary.fields}
+
+
+def _resized(shape: tuple[int, ...], axis: int, size: int) -> list[int]:
+    resized = list(shape)
+    resized[axis] = size
+    return resized

@@ -1,0 +1,168 @@
+"""Turns one tool's calls into a matrix of counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Final
+
+import msgspec
+import numpy as np
+
+from toolpulse.calls import UNKNOWN, Call
+from toolpulse.profile.answers import Contents, contents, is_error_body
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.layout import Layout
+from toolpulse.profile.rhythm import Beat, Rhythm
+from toolpulse.profile.tally import Tally
+from toolpulse.profile.vocabulary import YES, Aspect, Root, Vocabulary
+from toolpulse.profile.walk import Walk
+
+PROFILE_VERSION: Final = 1  # of the bins, formats and aspects in stored rows
+MOST_CALLS_AT_ONCE: Final = 2048
+MOST_ENTRIES_AT_ONCE: Final = 1_000_000
+FIRST_CALLS_AT_ONCE: Final = 128  # a new tool's width is not known yet
+SHARE_STEPS: Final = 4096  # shares are multiples of a power of two, so that they add up exactly in any order
+
+_UNSEEN: Final = Contents(False)
+_encode = msgspec.json.Encoder().encode
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Some consecutive calls of one tool. Each matrix has a row per cell and a column per call."""
+
+    layout: Layout
+    calls: Sequence[Call]
+    times: Array  # never falling, unlike the calls' own
+    late: Array
+    beats: list[Beat]
+    contents: list[Contents]
+    shapes: Array  # 0 where no answer was profiled
+    items: Array  # how many of the call's items had the outcome
+    counts: Array  # a call weighs one: 1 for each outcome that it showed, or for bins its share of items
+    evidence: Array  # `counts` without the repeats within chains
+    dropped_fields: int
+
+
+class Profiler:
+    def __init__(
+        self, vocabulary: Vocabulary, rhythm: Rhythm, max_fields: int, shape_only: bool = False
+    ) -> None:
+        self.vocabulary, self.rhythm = vocabulary, rhythm
+        self.max_fields, self.shape_only = max_fields, shape_only
+        self._layout = Layout(vocabulary)
+        self._last_samples: dict[int, float] = {}  # actual values, so never saved
+
+    @property
+    def layout(self) -> Layout:
+        if self._layout.width != self.vocabulary.width:
+            self._layout = Layout(self.vocabulary)
+        return self._layout
+
+    def cells_renumbered(self) -> None:
+        self._layout = Layout(self.vocabulary)
+
+    def profile(self, calls: Sequence[Call], times: Array, late: Array) -> Iterator[Profile]:
+        """Profiles of the calls in order, each small enough to hold."""
+        start = 0
+        while start < len(calls):
+            size = min(MOST_CALLS_AT_ONCE, MOST_ENTRIES_AT_ONCE // self.vocabulary.width + 1)
+            part = slice(start, start + (size if self.vocabulary.live_fields else FIRST_CALLS_AT_ONCE))
+            yield self._profile(calls[part], times[part], late[part])
+            start = part.stop
+
+    def _profile(self, calls: Sequence[Call], times: Array, late: Array) -> Profile:
+        beats = self.rhythm.follow(calls, times.tolist(), late.tolist())
+        head, retry, _, place, wait, settled = np.array([beat[:6] for beat in beats], float).T
+        heads, leading = head > 0, (head > 0) & (place == 0)
+        leaders = np.flatnonzero(leading & ~late)
+        seeds = np.array([beats[leader].burst * 2654435761 >> 16 for leader in leaders.tolist()], np.intp)
+        tally = Tally(self.vocabulary, len(calls), leaders, seeds)
+
+        failed = np.array([call.failed for call in calls])
+        answered = ~failed & [call.response is not UNKNOWN for call in calls]
+        disguised = answered & [is_error_body(call.response) for call in calls]
+        sound = answered & ~disguised
+        found = [contents(c.response) if ok else _UNSEEN for c, ok in zip(calls, sound.tolist(), strict=True)]
+        empty = np.array([content.empty for content in found])
+        # null, "" and {} say nothing of the shape; they are judged as empties, which forgives a blip.
+        blank = np.array([c.empty and not c.path and c.results is None for c in found])
+
+        walk = Walk(tally, times, self.max_fields, self.shape_only)
+        self._walk(walk, "request", [call.request for call in calls], None)
+        self._walk(walk, "response", [call.response for call in calls], sound & ~blank)
+        if any(call.carriers for call in calls):
+            carriers = [dict.fromkeys(call.carriers) or UNKNOWN for call in calls]
+            self._walk(walk, "carrier", carriers, ~failed)
+        self._tally_latency(tally, calls, failed)
+        self._tally_answers(tally, calls, leaders[(sound & ~empty)[leaders]])
+
+        comparable = heads & [beat.request is not None for beat in beats]
+        rates = {
+            Aspect.ERROR: (failed, True),
+            Aspect.ERROR_BODY: (disguised, answered),
+            Aspect.EMPTY: (empty, sound),
+            Aspect.RETRY: (retry, comparable),
+        }
+        traffic = {"chains": heads, "bursts": leading, "crowding": heads * (2 * place + 1)}
+        traffic |= {"waiting": np.round(wait), "settled": heads * settled}
+        given: dict[int, Any] = {}
+        for aspect, (hits, among) in rates.items():
+            signal = self.vocabulary.call_signal(aspect)
+            given |= {signal.seen: among, self.vocabulary.cell(signal, YES): hits}
+        signal = self.vocabulary.call_signal(Aspect.TRAFFIC)
+        given |= {signal.seen: 1} | {self.vocabulary.cell(signal, name): row for name, row in traffic.items()}
+
+        items = tally.items(self._last_samples)
+        layout = self.layout
+        counts = _weigh(items, layout)
+        for cell, row in given.items():
+            counts[cell] = row
+        shapes = layout.shape_terms @ counts[layout.shape_cells].astype(np.uint64)
+        evidence = _without_repeats(counts, layout, beats, shapes)
+        return Profile(
+            layout, calls, times, late, beats, found, shapes, items, counts, evidence, walk.dropped
+        )
+
+    def _walk(self, walk: Walk, root: Root, bodies: list[Any], wanted: Array | None) -> None:
+        known = np.array([body is not UNKNOWN for body in bodies])
+        owners = np.flatnonzero(known if wanted is None else known & wanted)
+        values = [bodies[owner] for owner in owners.tolist()]
+        walk.column(self.vocabulary.root(root), values, walk.tally.owners(owners))
+
+    def _tally_latency(self, tally: Tally, calls: Sequence[Call], failed: Array) -> None:
+        durations = np.array([call.duration_ms for call in calls], float)
+        timed = np.flatnonzero(~failed & (durations >= 0))
+        if len(timed):
+            signal = self.vocabulary.call_signal(Aspect.LATENCY)
+            tally.add_measures(signal, np.maximum(durations[timed], 1), tally.owners(timed))
+
+    def _tally_answers(self, tally: Tally, calls: Sequence[Call], sampled: Array) -> None:
+        hashes = np.array([hash(_encode(calls[index].response)) for index in sampled.tolist()], float)
+        tally.add_samples(self.vocabulary.call_signal(Aspect.ANSWER_STEP), hashes, sampled, False)
+
+
+def _weigh(items: Array, layout: Layout) -> Array:
+    totals = layout.per_signal(items, axis=0)
+    counts = np.minimum(items, 1)
+    binned = layout.binned
+    shares = items[binned] / np.maximum(totals, 1)[layout.signal_of[binned]]
+    counts[binned] = np.round(shares * SHARE_STEPS) / SHARE_STEPS
+    counts[layout.seen_cell] = np.minimum(totals, 1)
+    return counts
+
+
+def _without_repeats(counts: Array, layout: Layout, beats: list[Beat], shapes: Array) -> Array:
+    """A repeat adds only its retry, and its body if that has another shape, as when a polled job ends."""
+    repeats, changed = [], []
+    for index, (beat, shape) in enumerate(zip(beats, shapes.tolist(), strict=True)):
+        if beat.chain is not None:
+            if not beat.head:
+                repeats.append(index)
+                changed.append(shape not in (0, beat.chain.shape))
+            beat.chain.shape = shape or beat.chain.shape
+    if not repeats:
+        return counts
+    always = layout.signals_with(Aspect.RETRY, Aspect.TRAFFIC)[layout.signal_of]
+    evidence = counts.copy()
+    evidence[:, repeats] *= always[:, None] | (layout.in_response[layout.signal_of][:, None] & changed)
+    return evidence

@@ -1,0 +1,170 @@
+"""Who calls, and how their calls depend on one another.
+
+Identical requests from one caller form a *chain*: the first call gives the answer, and the second is the
+one retry. A *burst* is one caller's calls in quick succession, which tend to be alike.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Final, Generic, NamedTuple, TypeVar
+from zlib import crc32
+
+import msgspec
+
+from toolpulse.calls import DAY, HOUR, MINUTE, UNKNOWN, Call
+
+RETRY_WITHIN: Final = 30
+CHAIN_CUT: Final = MINUTE  # so that a polled tool is still sampled
+VARIED_CHAIN_CUT: Final = 10 * MINUTE  # so that one poller can't outweigh a tool's varied traffic
+BURST_GAP: Final = 2 * MINUTE
+BURST_CUT: Final = 10 * MINUTE
+BURST_CALLS: Final = 20
+SETTLED_AFTER: Final = HOUR
+REMEMBERED_REQUESTS: Final = 128
+NOVELTY_MEMORY: Final = 500  # chains
+MOST_CALLERS: Final = 512
+MOST_OPEN: Final = 25_000
+MOST_SAVED: Final = 500
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+T = TypeVar("T")
+
+
+class Recent(msgspec.Struct, Generic[T]):
+    """A map that forgets its older half whenever the newer half is full."""
+
+    new: dict[int, T] = {}
+    old: dict[int, T] = {}
+    since: float = 0.0
+
+    def get(self, key: int) -> T | None:
+        return self.new.get(key) or self.old.get(key)
+
+    def put(self, key: int, value: T, time: float, size: int, age: float) -> None:
+        if len(self.new) >= size or time - self.since > age:
+            self.old, self.new, self.since = self.new, {}, time
+        self.new[key] = value
+
+    def newest(self) -> "Recent[T]":
+        def tail(entries: dict[int, T]) -> dict[int, T]:
+            return dict(islice(entries.items(), max(0, len(entries) - MOST_SAVED), None))
+
+        return Recent(tail(self.new), tail(self.old), self.since)
+
+
+class Chain(msgspec.Struct, array_like=True, gc=False):
+    start: float
+    last: float
+    retried: bool = False
+    shape: int = 0
+
+
+class Burst(msgspec.Struct, array_like=True, gc=False):
+    id: int
+    start: float
+    last: float
+    size: int = 0
+
+
+class Beat(NamedTuple):
+    """One call's place among the others."""
+
+    head: bool  # it begins a chain
+    retry: bool
+    burst: int
+    place: int  # how many chains its burst had before it
+    wait: float  # since the burst's previous chain
+    settled: bool  # its agent is no newcomer
+    request: int | None
+    chain: Chain | None
+
+
+LONE: Final = Beat(True, False, 0, 0, 0.0, True, None, None)
+
+
+class Rhythm(msgspec.Struct):
+    chains: Recent[Chain] = msgspec.field(default_factory=Recent)
+    bursts: Recent[Burst] = msgspec.field(default_factory=Recent)
+    requests: Recent[bool] = msgspec.field(default_factory=Recent)
+    last_burst: int = 0
+    novel: float = 0.0  # fading counts of the chains with a new request, and of all with a known one
+    asked: float = 0.0
+    agents: dict[str, float] = {}  # when each was first seen
+    releases: dict[str, float] = {}
+
+    @property
+    def varied(self) -> bool:
+        """Whether most requests are new ones, as with a search and unlike a polled resource."""
+        return self.novel > self.asked / 2
+
+    @property
+    def repetitive(self) -> bool:
+        return self.asked > 0 and not self.varied
+
+    def follow(self, calls: Sequence[Call], times: list[float], late: list[bool]) -> list[Beat]:
+        return [LONE if skip else self._beat(c, t) for c, t, skip in zip(calls, times, late, strict=True)]
+
+    def for_saving(self) -> "Rhythm":
+        return msgspec.structs.replace(self, chains=self.chains.newest(), bursts=self.bursts.newest())
+
+    def _beat(self, call: Call, time: float) -> Beat:
+        caller = crc32(f"{call.agent}\0{call.session}".encode())
+        settled = call.agent is None or time - _first_seen(self.agents, call.agent, time) >= SETTLED_AFTER
+        if call.release is not None:
+            _first_seen(self.releases, call.release, time)
+        request = _request_hash(call)
+        burst = self.bursts.get(caller)
+        chain = None
+        if request is not None:
+            key = caller << 32 | request
+            chain = self.chains.get(key)
+            pause = time - chain.last if chain else DAY
+            if chain and (
+                time - chain.start <= VARIED_CHAIN_CUT
+                if self.varied
+                else time - chain.start <= CHAIN_CUT and pause <= RETRY_WITHIN
+            ):
+                retry = not chain.retried and pause <= RETRY_WITHIN
+                chain.last, chain.retried = time, True
+                return Beat(False, retry, burst.id if burst else 0, 0, 0.0, settled, request, chain)
+            chain = Chain(time, time, retried=pause <= RETRY_WITHIN)  # what goes on past the cut is polling
+            self.chains.put(key, chain, time, MOST_OPEN, VARIED_CHAIN_CUT)
+            self._note_request(request)
+        if (
+            not burst
+            or time - burst.last > BURST_GAP
+            or time - burst.start > BURST_CUT
+            or burst.size >= BURST_CALLS
+        ):
+            self.last_burst += 1
+            burst = Burst(self.last_burst, time, time)
+            self.bursts.put(caller, burst, time, MOST_OPEN, BURST_CUT)
+        beat = Beat(True, False, burst.id, burst.size, time - burst.last, settled, request, chain)
+        burst.last = time
+        burst.size += 1
+        return beat
+
+    def _note_request(self, request: int) -> None:
+        fade = 1 - 1 / NOVELTY_MEMORY
+        self.novel = self.novel * fade + (not self.requests.get(request))
+        self.asked = self.asked * fade + 1
+        self.requests.put(request, True, 0.0, REMEMBERED_REQUESTS, DAY)
+
+
+def _first_seen(known: dict[str, float], name: str, time: float) -> float:
+    first = known.get(name)
+    if first is None:
+        if len(known) >= MOST_CALLERS:
+            return 0.0  # with so many names, a new one means nothing
+        first = known[name] = time
+    return first
+
+
+def _request_hash(call: Call) -> int | None:
+    """None where too little of the request is known to tell a repeat."""
+    if call.request is not UNKNOWN:
+        return crc32(_encode((call.url, call.request)))
+    if call.url is not None and call.method in (None, "GET", "HEAD", "DELETE"):
+        return crc32(call.url.encode())
+    return None

@@ -1,0 +1,110 @@
+"""A JSON Schema for each window, inferred by genson from as few bodies as cover the window's shapes."""
+
+import json
+from typing import Any, Final
+
+import numpy as np
+from genson import SchemaBuilder
+
+from toolpulse.calls import WINDOW, Side
+from toolpulse.paths import ANY_KEY, ITEM, is_data_key
+from toolpulse.profile.arrays import Array, widened
+from toolpulse.profile.profiler import Profile
+from toolpulse.profile.vocabulary import Field
+
+MOST_REMEMBERED: Final = 16
+MOST_ITEMS: Final = 1000
+_DATA_KEY: Final = "\0*"
+
+
+class WindowSchema:
+    """One side of one tool. The schema grows until the window changes."""
+
+    def __init__(self, side: Side) -> None:
+        self.side = side
+        self._window = -1.0
+        self._covered: Array = np.zeros(1, bool)
+        self._text: str | None = None
+        self._by_cells: dict[bytes, str] = {}  # most windows show the same shapes as an earlier one
+
+    def cells_renumbered(self) -> None:
+        self._covered, self._by_cells = np.zeros(1, bool), {}
+
+    def add(self, profile: Profile, window: float, members: Array, sums: Array) -> str | None:
+        """The window's schema as JSON, with the calls at `members` in it. `sums` are their counts."""
+        layout = profile.layout
+        if window != self._window:
+            self._window, self._covered, self._text = window, np.zeros(1, bool), None
+        self._covered = widened(self._covered, layout.width)
+        fresh = np.flatnonzero(layout.schema_cells[self.side] & (sums > 0) & ~self._covered)
+        if len(fresh):
+            self._covered[fresh] = True
+            key = np.flatnonzero(self._covered).tobytes()
+            # Absence isn't counted before a field is first seen, so there the cells don't tell all.
+            typical = window // WINDOW not in layout.birth_windows
+            self._text = (typical and self._by_cells.get(key)) or self._infer(profile, members, fresh)
+            if typical:
+                if len(self._by_cells) >= MOST_REMEMBERED:
+                    del self._by_cells[next(iter(self._by_cells))]
+                self._by_cells[key] = self._text
+        return self._text
+
+    def _infer(self, profile: Profile, members: Array, cells: Array) -> str:
+        builder = SchemaBuilder(schema_uri=None)
+        if self._text:
+            builder.add_schema(_renamed(json.loads(self._text), to_genson=True))
+        root = profile.layout.vocabulary.root(self.side)
+        first_with_each = np.unique((profile.counts[np.ix_(cells, members)] > 0).argmax(axis=1))
+        for position in members[first_with_each].tolist():
+            for body in _skeletons(root, [getattr(profile.calls[position], self.side)]):
+                builder.add_object(body)
+        return json.dumps(_renamed(builder.to_schema(), to_genson=False), sort_keys=True)
+
+
+def _skeletons(field: Field, values: list[Any]) -> list[Any]:
+    """The distinct shapes among the values, with the keys that are data under one name."""
+    distinct = {}
+    for value in values[:MOST_ITEMS]:
+        if type(value) is dict:
+            children = field.children
+            members = {
+                key: _skeletons(children[key], [item]) for key, item in value.items() if key in children
+            }
+            data = [
+                item
+                for key, item in value.items()
+                if key not in children and (field.folded or is_data_key(key))
+            ]
+            if data and ANY_KEY in children:
+                members[_DATA_KEY] = _skeletons(children[ANY_KEY], data)
+            variants = range(max(map(len, members.values()), default=1))
+            shapes: list[Any] = [
+                {key: kinds[n % len(kinds)] for key, kinds in members.items()} for n in variants
+            ]
+        elif type(value) is list:
+            shapes = [_skeletons(field.children[ITEM], value) if ITEM in field.children else []]
+        else:
+            shapes = [type(value)()]
+        if len(values) == 1:
+            return shapes
+        distinct.update({repr(shape): shape for shape in shapes})
+    return list(distinct.values())
+
+
+def _renamed(schema: dict[str, Any], to_genson: bool) -> dict[str, Any]:
+    """genson knows data keys as one property; JSON Schema calls them `additionalProperties`."""
+    if to_genson and "additionalProperties" in schema:
+        schema.setdefault("properties", {})[_DATA_KEY] = schema.pop("additionalProperties")
+    if to_genson and "properties" in schema:
+        schema.setdefault("required", [])
+    parts = (*schema.get("properties", {}).values(), *schema.get("anyOf", ()), schema.get("items", {}))
+    for part in filter(None, parts):
+        _renamed(part, to_genson)
+    if not to_genson:
+        if _DATA_KEY in schema.get("properties", {}):
+            schema["additionalProperties"] = schema["properties"].pop(_DATA_KEY)
+            schema["required"] = [key for key in schema.get("required", ()) if key != _DATA_KEY]
+        for keyword in ("properties", "required"):
+            if not schema.get(keyword, True):
+                del schema[keyword]
+    return schema

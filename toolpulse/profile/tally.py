@@ -1,0 +1,116 @@
+"""Gathers what a walk finds, and turns it into one matrix of cells by calls."""
+
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.bins import LAST_BIN, bins_of
+from toolpulse.profile.vocabulary import Signal, Vocabulary
+
+STEPS: Final = ("same", "up", "down", "far")
+_KEYS_PER_SIGNAL: Final = 2 * LAST_BIN + 1
+
+
+class Owners:
+    """For each value in a column, the call that it came from. In ascending order."""
+
+    def __init__(self, calls: Array, tally: "Tally") -> None:
+        self.calls = calls
+        self._tally = tally
+
+    def where(self, selection: Array | slice) -> "Owners":
+        return Owners(self.calls[selection], self._tally)
+
+    def repeated(self, sizes: Array | list[int]) -> "Owners":
+        return Owners(np.repeat(self.calls, sizes), self._tally)
+
+    @cached_property
+    def per_call(self) -> Array:
+        return np.bincount(self.calls, minlength=self._tally.size)
+
+    @cached_property
+    def samples(self) -> Array:
+        """One value from each call that begins a burst: any one, since first items are not typical."""
+        leaders, seeds = self._tally.leaders, self._tally.seeds
+        sizes = self.per_call[leaders]
+        held = sizes > 0
+        picks: Array = np.searchsorted(self.calls, leaders[held]) + seeds[held] % sizes[held]
+        return picks
+
+
+class Tally:
+    def __init__(self, vocabulary: Vocabulary, size: int, leaders: Array, seeds: Array) -> None:
+        self.vocabulary, self.size, self.leaders, self.seeds = vocabulary, size, leaders, seeds
+        self._rows: dict[int, Array] = {}
+        self._cells: list[Array] = []
+        self._calls: list[Array] = []
+        self._measures: list[tuple[Signal, Array, Array]] = []
+        self._samples: list[tuple[Signal, Array, Array, bool]] = []
+
+    def owners(self, calls: Array) -> Owners:
+        return Owners(calls, self)
+
+    def add_row(self, signal: Signal, outcome: str, per_call: Array) -> None:
+        self._rows[self.vocabulary.cell(signal, outcome)] = per_call
+
+    def add_items(self, cells: Array, owners: Owners) -> None:
+        self._cells.append(cells)
+        self._calls.append(owners.calls)
+
+    def add_measures(self, signal: Signal, values: Array, owners: Owners) -> None:
+        self._measures.append((signal, values, owners.calls))
+
+    def add_samples(self, signal: Signal, values: Array, calls: Array, ordered: bool) -> None:
+        """Values to compare with the ones before them. Hashes of text are not `ordered`."""
+        if len(values):
+            self._samples.append((signal, values, calls, ordered))
+
+    def items(self, last_samples: dict[int, float]) -> Array:
+        """How many items of each call fell into each cell. Updates `last_samples`, by signal."""
+        self._bin_measures()
+        self._compare_samples(last_samples)
+        shape = (self.vocabulary.width, self.size)
+        if self._cells:
+            places = np.concatenate(self._cells) * self.size + np.concatenate(self._calls)
+            matrix = np.bincount(places, minlength=shape[0] * shape[1]).reshape(shape).astype(np.float32)
+        else:
+            matrix = np.zeros(shape, np.float32)
+        if self._rows:
+            matrix[list(self._rows)] = list(self._rows.values())
+        return matrix
+
+    def _bin_measures(self) -> None:
+        if not self._measures:
+            return
+        signals, values, calls = zip(*self._measures, strict=True)
+        column = np.repeat(np.arange(len(signals)), [len(part) for part in values])
+        keys = column * _KEYS_PER_SIGNAL + bins_of(np.nan_to_num(np.concatenate(values))) + LAST_BIN
+        cells = np.bincount(keys)
+        for key in np.flatnonzero(cells).tolist():
+            index, number = divmod(key, _KEYS_PER_SIGNAL)
+            cells[key] = self.vocabulary.cell(signals[index], number - LAST_BIN)
+        self._cells.append(cells[keys])
+        self._calls.append(np.concatenate(calls))
+
+    def _compare_samples(self, last_samples: dict[int, float]) -> None:
+        if not self._samples:
+            return
+        signals, parts, calls, ordered = zip(*self._samples, strict=True)
+        sizes = np.array([len(part) for part in parts])
+        ends = np.cumsum(sizes)
+        values = np.nan_to_num(np.concatenate(parts))
+        before = np.roll(values, 1)
+        before[ends - sizes] = [last_samples.get(signal.id, np.nan) for signal in signals]
+        last_samples.update(zip((signal.id for signal in signals), values[ends - 1].tolist(), strict=True))
+        known = ~np.isnan(before)
+        near = np.repeat(ordered, sizes) & (bins_of(values) == bins_of(np.nan_to_num(before)))
+        steps = np.select([values == before, near & (values > before), near], [0, 1, 2], 3)
+        keys = (np.repeat(np.arange(len(signals)), sizes) * len(STEPS) + steps)[known]
+        cells = np.bincount(keys)
+        for key in np.flatnonzero(cells).tolist():
+            index, step = divmod(key, len(STEPS))
+            cells[key] = self.vocabulary.cell(signals[index], STEPS[step])
+        self._cells.append(cells[keys])
+        self._calls.append(np.concatenate(calls)[known])

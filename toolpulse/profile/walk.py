@@ -1,0 +1,199 @@
+"""Walks many bodies at once, a column of like values at a time, which keeps the loops inside C."""
+
+import sys
+from hashlib import blake2b
+from itertools import chain, compress
+from operator import itemgetter
+from typing import Any, Final
+
+import numpy as np
+
+from toolpulse.paths import ANY_KEY, ITEM, is_data_key
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbers
+from toolpulse.profile.keys import Admission, admit
+from toolpulse.profile.tally import Owners, Tally
+from toolpulse.profile.vocabulary import OTHER, YES, Aspect, Field, Signal
+
+MOST_ENUM_VALUES: Final = 32
+ENUM_TRIAL: Final = 150  # strings in which a field can turn out to be free text
+MOST_LATER_ENUM_VALUES: Final = 64  # room for every value of an enum to change its spelling
+
+TYPE_NAMES: Final[dict[type, str]] = {
+    type(None): "null",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+
+
+class Walk:
+    def __init__(self, tally: Tally, times: Array, max_fields: int, shape_only: bool) -> None:
+        self.tally, self.times, self.max_fields, self.shape_only = tally, times, max_fields, shape_only
+        self.vocabulary = tally.vocabulary
+        self.dropped = 0  # sightings of fields past the cap
+
+    def column(self, field: Field, values: list[Any], owners: Owners) -> None:
+        if not values:
+            return
+        types = set(map(type, values))
+        names = {TYPE_NAMES[kind] for kind in types}
+        signal = self.vocabulary.signal(field, Aspect.TYPE)
+        if float in types:
+            floats = owners if len(types) == 1 else owners.where(_mask([type(v) is float for v in values]))
+            self.tally.add_row(self.vocabulary.signal(field, Aspect.FRACTION), YES, floats.per_call)
+        for name in sorted(names):
+            part, part_owners = values, owners
+            if len(names) > 1:
+                chosen = [TYPE_NAMES[type(value)] == name for value in values]
+                part, part_owners = list(compress(values, chosen)), owners.where(_mask(chosen))
+            if name == "object":
+                self._objects(field, part, part_owners)
+            elif name == "array":
+                self._arrays(field, part, part_owners)
+            elif name == "string":
+                self._strings(field, part, part_owners)
+            elif name == "number" and not field.secret:
+                self._measure(field, Aspect.NUMBER, Aspect.NUMBER_STEP, _floats(part), part_owners)
+            elif name == "boolean":
+                self._booleans(field, part, part_owners)
+            self.tally.add_row(signal, name, part_owners.per_call)
+
+    def _objects(self, field: Field, objects: list[dict[str, Any]], owners: Owners) -> None:
+        keys: set[str] = set().union(*objects)
+        learning = not field.folded and (
+            not keys.issubset(field.children) or max(map(len, objects)) > field.widest
+        )
+        admission = Admission({}, 0 if field.folded else len(objects), {})
+        if learning:
+            admission = admit(self.vocabulary, field, objects, self.times[owners.calls], self.max_fields)
+        for key, child in list(field.children.items()):
+            if isinstance(key, str):
+                end = admission.fold if key in admission.retired else len(objects)
+                among = owners if end == len(objects) else owners.where(slice(end))
+                self._member(child, key, objects[:end], among, admission.births.get(key), key in keys)
+        for child in admission.retired.values():
+            self.vocabulary.retire(child, float(self.times[owners.calls[admission.fold]]))
+        if unnamed := keys.difference(field.children):
+            self._data_keys(field, unnamed, objects, owners, admission)
+
+    def _member(
+        self, field: Field, key: str, objects: list[Any], owners: Owners, birth: int | None, seen: bool
+    ) -> None:
+        presence = self.vocabulary.signal(field, Aspect.PRESENCE)
+        try:
+            values, holders = list(map(itemgetter(key), objects)), owners
+        except KeyError:
+            holds = [key in entry for entry in objects] if seen else [False] * len(objects)
+            values, holders = [entry[key] for entry in compress(objects, holds)], owners.where(_mask(holds))
+            absent = owners.per_call - holders.per_call
+            if birth is not None:
+                absent[: owners.calls[birth]] = 0  # presence counts from first sight
+            if absent.any():
+                self.tally.add_row(presence, "absent", absent)
+            if not field.optional:
+                field.optional = True
+                self.vocabulary.version += 1
+        self.tally.add_row(presence, "present", holders.per_call)
+        self.column(field, values, holders)
+
+    def _data_keys(
+        self, field: Field, unnamed: set[str], objects: list[Any], owners: Owners, admission: Admission
+    ) -> None:
+        plain = {key for key in unnamed if not is_data_key(key)} if admission.fold else set()
+        data = unnamed - plain
+        if past_cap := plain.difference(admission.retired):
+            self.dropped += sum(len(past_cap.intersection(entry)) for entry in objects[: admission.fold])
+        groups = [
+            [value for key, value in entry.items() if key in (data if position < admission.fold else unnamed)]
+            for position, entry in enumerate(objects)
+        ]
+        self._descend(field, ANY_KEY, groups, owners.repeated(list(map(len, groups))))
+
+    def _arrays(self, field: Field, arrays: list[list[Any]], owners: Owners) -> None:
+        sizes = np.fromiter(map(len, arrays), np.intp, len(arrays))
+        self._measure(field, Aspect.COUNT, Aspect.COUNT_STEP, sizes, owners)
+        self._descend(field, ITEM, arrays, owners.repeated(sizes))
+
+    def _descend(self, parent: Field, segment: int, groups: list[list[Any]], owners: Owners) -> None:
+        if not len(owners.calls):
+            return
+        child = parent.children.get(segment)
+        if child is None:
+            if self.vocabulary.live_fields >= self.max_fields:
+                self.dropped += len(owners.calls)
+                return
+            child = self.vocabulary.add_field(parent, segment, float(self.times[owners.calls[0]]))
+            child.masked |= segment == ANY_KEY and parent.folded  # any of those keys may name a secret
+        self.column(child, list(chain.from_iterable(groups)), owners)
+
+    def _measure(self, field: Field, aspect: Aspect, step: Aspect, values: Array, owners: Owners) -> None:
+        self.tally.add_measures(self.vocabulary.signal(field, aspect), values, owners)
+        picks = owners.samples
+        self.tally.add_samples(self.vocabulary.signal(field, step), values[picks], owners.calls[picks], True)
+
+    def _booleans(self, field: Field, values: list[bool], owners: Owners) -> None:
+        signal = self.vocabulary.signal(field, Aspect.FLAG)
+        cells = {value: self.vocabulary.cell(signal, str(value).lower()) for value in set(values)}
+        self._categories(cells, values, owners)
+
+    def _strings(self, field: Field, values: list[str], owners: Owners) -> None:
+        signal = self.vocabulary.signal(field, Aspect.FORMAT)
+        distinct = values if field.free_text or field.secret else list(dict.fromkeys(values))
+        numbers = format_numbers(distinct)
+        cells = {number: self.vocabulary.cell(signal, FORMATS[number]) for number in set(numbers)}
+        if len(cells) == 1:
+            self.tally.add_row(signal, FORMATS[numbers[0]], owners.per_call)
+        else:
+            self._categories(cells, numbers if distinct is values else format_numbers(values), owners)
+        if field.secret:
+            return
+        lengths = np.fromiter(map(len, values), np.intp, len(values))
+        self.tally.add_measures(self.vocabulary.signal(field, Aspect.LENGTH), lengths, owners)
+        picks = owners.samples
+        hashes = np.array([hash(values[pick]) for pick in picks.tolist()], float)
+        self.tally.add_samples(
+            self.vocabulary.signal(field, Aspect.TEXT_STEP), hashes, owners.calls[picks], False
+        )
+        if not field.free_text:
+            self._enum(field, distinct, values, owners)
+
+    def _enum(self, field: Field, distinct: list[str], values: list[str], owners: Owners) -> None:
+        signal = self.vocabulary.signal(field, Aspect.VALUE)
+        on_trial = set(values[: max(0, ENUM_TRIAL - field.texts)])
+        if on_trial:
+            field.texts += len(values)
+            self.vocabulary.version += 1
+        cells = {}
+        for value in distinct:
+            room = MOST_ENUM_VALUES if value in on_trial else MOST_LATER_ENUM_VALUES
+            outcome = self._enum_outcome(field, signal, value, room)
+            if outcome == OTHER and value in on_trial:
+                field.free_text = True
+                return
+            cells[value] = self.vocabulary.cell(signal, outcome)
+        self._categories(cells, values, owners)
+
+    def _enum_outcome(self, field: Field, signal: Signal, value: str, room: int) -> str:
+        hidden = self.shape_only or field.masked
+        outcome = f"#{blake2b(value.encode(), digest_size=3).hexdigest()}" if hidden else value
+        known = outcome in signal.cells and outcome != OTHER
+        return outcome if known or (len(signal.cells) < room and could_be_enum_value(value)) else OTHER
+
+    def _categories(self, cells: dict[Any, int], values: list[Any], owners: Owners) -> None:
+        self.tally.add_items(np.fromiter(map(cells.__getitem__, values), np.intp, len(values)), owners)
+
+
+def _mask(flags: list[bool]) -> Array:
+    return np.array(flags, bool)
+
+
+def _floats(numbers: list[float]) -> Array:
+    try:
+        return np.array(numbers, float)
+    except OverflowError:
+        largest = sys.float_info.max
+        return np.array([max(-largest, min(number, largest)) for number in numbers], float)
