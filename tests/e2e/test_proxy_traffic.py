@@ -130,6 +130,7 @@ def test_own_headers_label_the_call_and_never_reach_the_tool(proxy, client, secu
     assert "traceparent" in secure_tool.calls[0].headers
     meta = proxy.recorded(f"{secure_tool.url}/labels")[0].meta
     assert meta.items() >= (labels | {"parent_id": trace, "probe": True, "trace_id": trace}).items()
+    assert meta["span_id"] == trace[:16]
 
 
 def test_credentials_in_headers_and_urls_reach_the_tool_but_not_the_spool(proxy, client, tool):

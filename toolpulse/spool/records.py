@@ -23,6 +23,7 @@ class Labels(TypedDict, total=False):
     release: str
     environment: str
     trace_id: str
+    span_id: str  # the caller's span
     parent_id: str  # the id of the in-process call that this one was made for
     probe: bool
     duration_ms: float

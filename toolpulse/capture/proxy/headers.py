@@ -22,7 +22,7 @@ _LABELS = {
     b"parent": "parent_id",
 }
 _NO = (b"", b"0", b"false", b"no", b"off")
-_TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
+_TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}")
 _SESSION = b"mcp-session-id"
 _SESSION_DIGITS = 32
 _VERBATIM = frozenset({b"content-length", b"last-event-id"})  # the latter must match the stream's own ids
@@ -55,7 +55,7 @@ def labels(own: dict[bytes, bytes], request: http.Request) -> dict[str, Any]:
         found["probe"] = True
     for name, value in request.headers.fields:
         if name.lower() == b"traceparent" and (trace := _TRACEPARENT.match(value)):
-            found["trace_id"] = trace[1].decode()
+            found.update(trace_id=trace[1].decode(), span_id=trace[2].decode())
     return found
 
 
