@@ -79,7 +79,11 @@ _UNESCAPED_USERINFO = re.compile(r"^([A-Za-z][A-Za-z0-9+.-]*://)[^/?#:@\[]*:(?!\
 _SUSPECT_PATH = re.compile(r"[^/]{16}|[;=]|hook|token|key|secret|password", re.IGNORECASE)
 _SECRET_FOLLOWS = re.compile(r"(?:web)?hooks?|webhookb2|(?:api[_-]?)?(?:key|token)s?|secret|password", re.I)
 _ALREADY_REDACTED = re.compile(rf"{URL_REDACTED}(?:-[0-9a-f]{{4,8}})?")
-_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]{2,64}+)(?:\\?["'])?[ \t]{0,4}(?:=>|[:=]|>)[ \t]{0,4}""")
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w.-])([\w.-]{2,64}+)(?:\\?["'])?[ \t]{0,4}(?:=>|[=>]|:(?!\d{2,5}/))[ \t]{0,4}"""
+)
+# Within a name, a bare colon comes before a port or a verb, as in auth:8080/token:refresh.
+_PLAIN_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]{2,64}+)(?:=|: |["']: ?)""")
 _FLAG = re.compile(r"(?<![\w-])--([\w-]{2,64}+) +(?!-)")
 _ASSIGNED = re.compile(
     r"""\\"[^"]*"?|"(?:[^"\\]|\\.)*+"?|'[^']*'?|\[[^\]]*\]?|\{[^}]*\}?
@@ -131,7 +135,8 @@ def scrub_text(text: str, *, keep_ids: bool = False) -> str:
     Random-looking words go too, unless `keep_ids` says that the text is itself a name or an id.
     """
     text = _KNOWN_SECRET.sub(REDACTED, _URL.sub(lambda url: _scrub_link(url[0]), text))
-    text = _scrub_assignments(_scrub_assignments(text, _ASSIGNMENT), _FLAG)
+    for pattern in (_PLAIN_ASSIGNMENT if keep_ids else _ASSIGNMENT, _FLAG):
+        text = _scrub_assignments(text, pattern)
     if "@" in text:
         text = _EMAIL.sub("[email]", text)
     if not keep_ids:

@@ -1,5 +1,6 @@
 """Turns the bytes of an HTTP body into the value that the agent would parse from them."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
@@ -11,14 +12,21 @@ from toolpulse.decode.jsontext import may_be_too_deep, parse_json, too_deep
 from toolpulse.redact import valid_text
 
 FORM: Final = "application/x-www-form-urlencoded"
+MULTIPART_FORM: Final = "multipart/form-data"
 SNIFFED_CHARACTERS: Final = 1024
 MAX_UNPRINTABLE_SHARE: Final = 0.1
 
 _BINARY_TYPE = re.compile(
-    r"(?:image|audio|video|font|multipart)/(?!svg)|application/(?:pdf|zip|gzip|wasm|grpc|.*(?:protobuf|msgpack|cbor))"
+    r"(?:image|audio|video|font)/(?!svg)|application/(?:pdf|zip|gzip|wasm|grpc|.*(?:protobuf|msgpack|cbor))"
 )
 _JSON_LINES_TYPE = re.compile(r"ndjson|jsonl|json-lines")
-_CHARSET = re.compile(r"""charset=["']?([\w-]{1,40})""", re.IGNORECASE)
+# Python also has codecs that are not charsets, and some of those are very slow.
+_CHARSET = re.compile(
+    r"""charset=["']?((?:utf|iso|latin|windows|cp|gb|big5|shift|euc|koi8)[\w-]{0,20})""", re.I
+)
+_BOUNDARY = re.compile(r'boundary="?([^";]{1,70})', re.IGNORECASE)
+_FIELD_NAME = re.compile(rb'(?i);\s*name="?([^"\r\n;]*)')
+_FILE_NAME = re.compile(rb"(?i);\s*filename\*?=")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
 
 
@@ -42,9 +50,11 @@ def read_body(data: bytes, headers: Mapping[str, str], limit: int) -> Body:
         data = Inflater(headers.get("content-encoding", "")).feed(data, limit)
     except UnreadableError as error:
         return Body(skipped=error.reason)
+    if media == MULTIPART_FORM:
+        return _read_multipart(data, headers["content-type"])
     charset = _CHARSET.search(headers.get("content-type", ""))
     try:
-        text = data.decode(charset[1] if charset else "utf-8", "replace").removeprefix("\ufeff")
+        text = valid_text(data.decode(charset[1] if charset else "utf-8", "replace").removeprefix("\ufeff"))
     except (LookupError, UnicodeError):
         text = data.decode("utf-8-sig", "replace")
     if _JSON_LINES_TYPE.search(media):
@@ -59,7 +69,7 @@ def read_body(data: bytes, headers: Mapping[str, str], limit: int) -> Body:
     start = text[:SNIFFED_CHARACTERS]
     if len(_UNPRINTABLE.findall(start)) > max(1, MAX_UNPRINTABLE_SHARE * len(start)) or "\0" in start:
         return Body(skipped="binary")
-    return Body(valid_text(text))
+    return Body(text)
 
 
 def read_text(text: str, as_json: str | None = None) -> Body:
@@ -84,3 +94,17 @@ def read_parameters(query: str) -> dict[str, str]:
     for name, value in parse_qsl(query, keep_blank_values=True):
         values.setdefault(name, []).append(value)
     return {name: ",".join(repeats) for name, repeats in values.items()}
+
+
+def _read_multipart(data: bytes, content_type: str) -> Body:
+    """The form's fields. A file stands as its checksum, which is enough to tell a retry."""
+    boundary = _BOUNDARY.search(content_type)
+    parts = (b"\r\n" + data).split(b"\r\n--" + boundary[1].encode(errors="replace"))[1:-1] if boundary else []
+    fields = {}
+    for part in parts:
+        head, _, content = part.partition(b"\r\n\r\n")
+        if name := _FIELD_NAME.search(head):
+            if _FILE_NAME.search(head):
+                content = b"file " + hashlib.sha256(content).hexdigest()[:16].encode()
+            fields[name[1].decode(errors="replace")] = content.decode(errors="replace")
+    return Body(fields) if fields else Body(skipped="binary")

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -13,7 +13,12 @@ from toolpulse.decode.labels import MAX_URL, error_text, label, shorten
 from toolpulse.decode.naming import Namer
 
 MAX_STATUS: Final = 999
+MAX_DURATION_MS: Final = 1e12
 NO_BODY: Final = Body()
+
+_LABELS: Final = frozenset(
+    {"environment", "host", "agent", "session", "release", "trace_id", "parent_id", "method"}
+)
 
 
 @dataclass
@@ -40,35 +45,36 @@ class Context:
         `overrides` replace keys of the meta: any of `Labels`, and `host`, `method`, `url` (scrubbed) and
         `status`. Between them they must give `id`, `time` and `tool`.
         """
-        get = {**meta, **overrides}.get if overrides else meta.get
+        if overrides:
+            meta = {**meta, **overrides}
+        get: Callable[[str], Any] = meta.get
         call_id, time, tool = get("id"), get("time"), label(get("tool"))
-        if not (call_id and tool and isinstance(time, int | float) and math.isfinite(time)):
+        if not (call_id and tool and type(time) in (float, int) and math.isfinite(time)):
             raise ValueError("a call needs an id, a time and a tool")
-        for body in (request, response):
-            if body.skipped:
-                self.count("bodies_skipped", body.skipped)
-        status, duration, url = get("status"), get("duration_ms"), get("url")
-        return Call(
+        if request.skipped:
+            self.count("bodies_skipped", request.skipped)
+        if response.skipped:
+            self.count("bodies_skipped", response.skipped)
+        call = Call(
             id=str(call_id),
             source=source,
             time=float(time),
             tool=tool,
-            environment=label(get("environment")) or self.settings.environment,
-            host=label(get("host")),
-            agent=label(get("agent")),
-            session=label(get("session")),
-            release=label(get("release")),
-            trace_id=label(get("trace_id")),
-            parent_id=label(get("parent_id")),
+            environment=self.settings.environment,
             probe=get("probe") is True,
-            method=label(get("method")),
-            url=shorten(url, MAX_URL) if url else None,
-            status=status if type(status) is int and 0 < status <= MAX_STATUS else None,
-            error=error_text(get("error")),
-            duration_ms=float(duration)
-            if isinstance(duration, int | float) and 0 <= duration < 1e12
-            else None,
             request=UNKNOWN if request.skipped else request.value,
             response=UNKNOWN if response.skipped else response.value,
             skipped=response.skipped,
         )
+        for key in _LABELS.intersection(meta):
+            if (text := label(meta[key])) is not None:
+                setattr(call, key, text)
+        if url := get("url"):
+            call.url = shorten(url, MAX_URL)
+        if error := get("error"):
+            call.error = error_text(error)
+        if type(status := get("status")) is int and 0 < status <= MAX_STATUS:
+            call.status = status
+        if type(duration := get("duration_ms")) in (float, int) and 0 <= duration < MAX_DURATION_MS:
+            call.duration_ms = float(duration)
+        return call

@@ -22,6 +22,9 @@ UNKNOWN_HASH: Final = ("PersistedQueryNotFound", "PersistedQueryNotSupported")
 _MEMBERS: Final = frozenset({"query", "operationName", "variables", "extensions", "id", "documentId"})
 _KINDS: Final = ("query", "mutation", "subscription")
 _START = re.compile(r"(?:[\s,]|#[^\n]*+)*+(?:\{\s*[A-Za-z_.#]|(?:query|mutation|subscription|fragment)\b)")
+# Inside parentheses, `$id: ID` declares a variable and `id: $id` uses one. Any other colon leads to a value.
+_VARIABLE_TYPE = re.compile(r"\$\w++\s*+:")
+_INLINE_VALUE = re.compile(r"\((?:[^():]++|:\s*+\$)*+:")
 _TOKEN = re.compile(r'#[^\n\r]*|"""[\s\S]*?(?:"""|\Z)|"(?:[^"\\\n]++|\\.)*+"?|[@$]?\w+|\.\.\.|[{}():]')
 
 
@@ -154,23 +157,10 @@ def _arguments(request: dict[str, Any]) -> Body:
     variables = _member(request, "variables")
     arguments = dict(variables) if isinstance(variables, dict) else {}
     document = request.get("query")
-    if isinstance(document, str) and _has_inline_values(document):
+    if isinstance(document, str) and _INLINE_VALUE.search(_VARIABLE_TYPE.sub("", document)):
         # Without them, different requests would look like retries. They may be secret, so only a checksum.
         arguments["$inline"] = hashlib.sha256(document.encode(errors="replace")).hexdigest()[:16]
     return Body(arguments) if arguments else Body()
-
-
-def _has_inline_values(document: str) -> bool:
-    inside, before = False, ""
-    for found in _TOKEN.finditer(document):
-        token = found[0]
-        if token in "()":
-            inside = token == "("
-        # `$id: ID` declares a variable, and `id: $id` uses one. Any other colon leads to a value.
-        if inside and before == ":" and token[0] != "$":
-            return True
-        before = "" if token == ":" and before.startswith("$") else token
-    return False
 
 
 def _outcome(name: str, arguments: Body, reply: Body) -> Outcome:

@@ -13,7 +13,8 @@ MAX_URL: Final = 2048
 _CHECKSUM_LENGTH: Final = 8
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
-_PLAIN = re.compile(r"[A-Za-z0-9_.-]{1,15}")
+# Too short for a secret, or a hexadecimal id. Ids seldom repeat, so the cache doesn't help them.
+_PLAIN = re.compile(r"[A-Za-z0-9_.-]{1,12}|[0-9a-f-]{1,64}")
 
 
 def label(value: Any) -> str | None:

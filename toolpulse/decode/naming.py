@@ -31,6 +31,7 @@ _ID = re.compile(
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 _VERSION = re.compile(r"v\d[\w.-]{0,12}|\d\.\d")
+_KEYED = re.compile(r"([A-Za-z.]+)\(.+\)")  # OData's Users('alice')
 _RULE_PART = re.compile(r"(/\*\*|\*|\{[^/{}]*\})")
 
 
@@ -100,8 +101,10 @@ def _fold_obvious(segment: str) -> str:
     segment = segment.partition(";")[0] or segment
     stem, suffix = found.groups() if (found := _SUFFIX.fullmatch(segment)) else (segment, "")
     stem = unquote(stem)
-    if _VERSION.fullmatch(stem):
+    if _VERSION.fullmatch(stem) or stem == "@me":
         return segment
+    if keyed := _KEYED.fullmatch(stem):
+        return f"{keyed[1]}({VARIABLE})"
     if _DATE.fullmatch(stem):
         return "{date}" + suffix
     return VARIABLE + suffix if _ID.fullmatch(stem) or not stem.isascii() else segment

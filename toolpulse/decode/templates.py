@@ -17,7 +17,8 @@ from toolpulse.calls import UNKNOWN
 VARIABLE: Final = "{id}"
 
 ALIKE_IN_COLLECTION: Final = 8  # after a plural, as in /users/alice
-ALIKE_AFTER_VARIABLE: Final = 24  # as in /repos/{id}/toolpulse
+ALIKE_RECORDS: Final = 24  # as in /weather/oslo, if the answers have MIN_RECORD_KEYS keys
+MIN_RECORD_KEYS: Final = 3
 ALIKE_ELSEWHERE: Final = 100  # as in /v1/search, where most values are endpoints
 MAX_VALUES: Final = 256  # a position with more folds whatever they answer
 ESTABLISHED_CALLS: Final = 5
@@ -32,7 +33,12 @@ SHAPE_BITS: Final = 256
 _UNSEEN_SHAPE: Final = 1 << SHAPE_BITS
 
 _PLURAL = re.compile(r"[a-z_-]{2,}[^su]s|people|children", re.IGNORECASE)
-_NOT_COLLECTIONS = re.compile(r"apis|tools|functions|methods|actions|services|analytics|settings|stats|utils")
+# What follows these is usually an endpoint.
+_NAMESPACE = re.compile(
+    r"|v\d.*|\d\.\d|apis?|rest|rpc|beta|public|internal|admin"
+    r"|tools?|functions|methods|actions|services|analytics|settings|stats|utils",
+    re.IGNORECASE,
+)
 # Endpoints that commonly sit beside a collection's members.
 _NEVER_A_VALUE = re.compile(
     r"me|self|current|search|query|count|list|all|new|create|update|delete|batch|bulk|export|import|lookup"
@@ -215,18 +221,23 @@ def _may_fold(segment: str) -> bool:
 
 
 def _established(node: _Node) -> set[str]:
-    """The values in regular use, unless there are so many that they can't be endpoints."""
-    used = {segment for segment, child in node.children.items() if child.successes >= ESTABLISHED_CALLS}
-    return used if len(used) <= MAX_VALUES * 3 // 4 else set()
+    """The values that ever worked, or else those in regular use, if they are few enough to be endpoints."""
+    for successes, most in ((1, ALIKE_ELSEWHERE - 1), (ESTABLISHED_CALLS, MAX_VALUES * 3 // 4)):
+        used = {segment for segment, child in node.children.items() if child.successes >= successes}
+        if len(used) <= most:
+            return used
+    return set()
 
 
 def _fixed_if_alike(node: _Node, newest: _Node, before: str) -> set[str] | None:
     """If enough values answer as the newest does, the ones that stay fixed when the position folds."""
-    in_collection = bool(_PLURAL.fullmatch(before)) and not _NOT_COLLECTIONS.fullmatch(before)
-    needed = ALIKE_AFTER_VARIABLE if before.startswith("{") else ALIKE_ELSEWHERE
-    if in_collection:
+    if _NAMESPACE.fullmatch(before):
+        needed = ALIKE_ELSEWHERE
+    elif _PLURAL.fullmatch(before):
         needed = ALIKE_IN_COLLECTION
-    if len(node.children) < needed or (newest.shape == _UNSEEN_SHAPE and not in_collection):
+    else:
+        needed = ALIKE_RECORDS if newest.shape.bit_count() >= MIN_RECORD_KEYS else ALIKE_ELSEWHERE
+    if len(node.children) < needed or (newest.shape == _UNSEEN_SHAPE and needed != ALIKE_IN_COLLECTION):
         return None
     likeness = {
         segment: (child.shape & newest.shape).bit_count() / (child.shape | newest.shape).bit_count()

@@ -16,7 +16,7 @@ from toolpulse.decode.files.interfaces import FileFormat
 from toolpulse.decode.files.objects import split_objects
 from toolpulse.decode.files.source import DAMAGE, DamagedError, Source
 from toolpulse.decode.jsontext import may_be_too_deep, too_deep
-from toolpulse.decode.labels import label
+from toolpulse.decode.labels import error_text, label
 from toolpulse.decode.naming import parse_address
 from toolpulse.spool.records import Record
 
@@ -24,10 +24,12 @@ SOURCE: Final = "log"
 
 _JSON_START = re.compile(r'(?:^|[\r\n])[ \t\x1e]*(?:\{\s*["}]|\[\s*[{\]])')
 _DOCUMENT = re.compile(r"\[\s*[{\]]|\{[ \t]*[\r\n]")
-_KEPT: Final = (
-    *("tool", "agent", "session", "release", "environment", "trace_id", "parent_id", "probe"),
-    *("host", "method", "status", "error", "duration_ms"),
+_SCALARS: Final = (
+    *("id", "time", "agent", "session", "release", "environment", "trace_id", "parent_id", "probe"),
+    *("url", "method", "status", "duration_ms"),
 )
+_REMARKS: Final = ("#", "//", "```")
+_NO_NUMBER: Final = frozenset({"", "-", "n/a", "na", "none", "null"})
 
 
 class _Stamp(msgspec.Struct):
@@ -72,7 +74,8 @@ def _entries(source: Source) -> Iterator[tuple[int, str | None]]:
             yield from split_objects(text)
     else:
         for number, line in source.lines():
-            yield number, line and line.removesuffix(",")
+            if line is None or not line.startswith(_REMARKS):
+                yield number, line and line.removesuffix(",")
 
 
 def _time_in(text: str | None) -> Any:
@@ -83,39 +86,46 @@ def _time_in(text: str | None) -> Any:
 
 
 def _read_entry(text: str | None, source: Source, context: Context) -> Call | Record:
-    entry = parse_entry(text)
+    meta = parse_entry(text)
     assert text is not None
     try:
         content = text.encode()
     except UnicodeEncodeError:
         raise EntryError("it is not UTF-8. Save the file as UTF-8.") from None
-    if entry.get("time") is None:
+    if meta.get("time") is None:
         raise EntryError('it has no "time".')
-    meta = {key: entry[key] for key in _KEPT if key in entry}
-    meta["id"], meta["time"] = content_id(content), parse_time(entry["time"], source.note)
+    meta["id"], meta["time"] = content_id(content), parse_time(meta["time"], source.note)
     _check_numbers(meta)
-    request = Body(entry["request"]) if "request" in entry else NO_BODY
-    response = Body(entry["response"]) if "response" in entry else NO_BODY
+    request = Body(meta["request"]) if "request" in meta else NO_BODY
+    response = Body(meta["response"]) if "response" in meta else NO_BODY
     limit = context.settings.decode.max_body_bytes
     if len(content) > limit or may_be_too_deep(text):
         request, response = (_within_limits(body, limit, len(content)) for body in (request, response))
     if meta.get("method"):
         meta["method"] = http_method(meta["method"])
     named = label(meta.get("tool"))
-    if url := entry.get("url"):
+    if url := meta.get("url"):
         try:
             address = parse_address(url)
         except (ValueError, AttributeError):
             raise EntryError('its "url" is not a URL.') from None
         meta["url"], meta["host"] = address.url, address.host or meta.get("host")
         if not named:
-            meta |= {"tool": None, "source": SOURCE, "request_body": request, "response_body": response}
-            return Record("http", meta)
+            return _to_be_named(meta, request, response)
         if request.value is UNKNOWN and not request.skipped and address.query:
             request = Body(read_parameters(address.query))
     elif not named:
         raise EntryError('it has neither a "tool" nor a "url".')
     return context.call(meta, source=SOURCE, request=request, response=response)
+
+
+def _to_be_named(entry: dict[str, Any], request: Body, response: Body) -> Record:
+    """The protocols name it, as if it had come through the proxy."""
+    meta: dict[str, Any] = {
+        key: entry[key] for key in _SCALARS if not isinstance(entry.get(key, {}), dict | list)
+    }
+    meta["error"] = error_text(entry.get("error"))
+    return Record("http", meta | {"source": SOURCE, "request_body": request, "response_body": response})
 
 
 def _check_numbers(meta: dict[str, Any]) -> None:
@@ -130,7 +140,7 @@ def _check_numbers(meta: dict[str, Any]) -> None:
 def _number(key: str, value: Any) -> float | None:
     if isinstance(value, str | float):
         with suppress(ValueError):
-            return float(value) if str(value).strip() else None
+            return None if str(value).strip().lower() in _NO_NUMBER else float(value)
     raise EntryError(f'its "{key}" is {quoted(value)}, not a number.')
 
 

@@ -8,22 +8,24 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from toolpulse.capture.proxy.hosts import Treatments
 from toolpulse.decode.bodies import FORM
 from toolpulse.decode.context import Context
 from toolpulse.decode.files.entries import EntryError, content_id, parse_entry, parse_time
 from toolpulse.decode.files.interfaces import FileFormat
 from toolpulse.decode.files.objects import split_objects
-from toolpulse.decode.files.recorded import header_meta
+from toolpulse.decode.files.recorded import NOT_RECORDED, as_the_proxy_would, header_meta
 from toolpulse.decode.files.source import Source
+from toolpulse.decode.labels import error_text
 from toolpulse.decode.naming import parse_address
 from toolpulse.spool.records import Record
 
 SOURCE: Final = "har"
-NOT_RECORDED: Final = "not_recorded"
 INLINE_SCHEMES: Final = ("data:", "blob:")
 
 _START = re.compile(r'\{\s*(?:"[^"]*"\s*:\s*"[^"]*"\s*,\s*)*"log"\s*:\s*\{')
 _LOG_MEMBER = re.compile(r'"(?:entries|creator|pages)"\s*:')
+_CHARSET = re.compile(r";\s*charset=[^;]*", re.IGNORECASE)
 _ENTRIES = re.compile(r'"entries"\s*:\s*\[')
 
 
@@ -65,10 +67,11 @@ class Har(FileFormat):
         return bool(_START.match(source.head_text) and _LOG_MEMBER.search(source.head_text))
 
     def read(self, source: Source, context: Context) -> Iterator[Record]:
+        treatments = Treatments(context.settings.proxy)
         with source.text() as text:
             for number, (line, entry) in enumerate(split_objects(text, _ENTRIES), 1):
                 try:
-                    yield _record(parse_entry(entry), source)
+                    yield as_the_proxy_would(_record(parse_entry(entry), source), treatments)
                 except EntryError as error:
                     source.problem(f"entry {number} (line {line})", str(error))
 
@@ -89,7 +92,7 @@ def _record(raw: dict[str, Any], source: Source) -> Record:
     if response.status and response.status > 0:
         meta["status"] = response.status
     else:
-        meta["error"] = response.error or response.failure or "no_response"
+        meta["error"] = error_text(response.error or response.failure) or "no_response"
     sent = b""
     if request.post_data:
         sent = _body(request.post_data, "request", meta, request.body_size)
@@ -98,7 +101,8 @@ def _record(raw: dict[str, Any], source: Source) -> Record:
     content = response.content or _Content()
     answer = _body(content, "response", meta, content.size)
     # Not from the entry's text, which changes when the file is indented or its keys are sorted.
-    meta["id"] = content_id(b"\0".join([msgspec.json.encode(meta), sent, answer]))
+    facts = [meta["time"], entry.time, request.method, request.url, response.status]
+    meta["id"] = content_id(b"\0".join([msgspec.json.encode(facts), sent, answer]))
     return Record("http", meta, sent, answer)
 
 
@@ -134,7 +138,7 @@ def _body(content: _Content, side: str, meta: dict[str, Any], size: Any) -> byte
         except ValueError:
             meta[f"{side}_skipped"] = "undecodable"
             return b""
-    headers["content-type"] = content_type.partition(";")[0]  # and text as UTF-8, whatever its charset was
+    headers["content-type"] = _CHARSET.sub("", content_type)  # and text as UTF-8, whatever it was sent as
     if content.text:
         return content.text.encode()
     if content.params:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Final
 
+from toolpulse.capture.proxy.hosts import Treatments
 from toolpulse.decode.context import Context
 from toolpulse.decode.files.entries import content_id
 from toolpulse.decode.files.interfaces import FileFormat
-from toolpulse.decode.files.recorded import header_meta
+from toolpulse.decode.files.recorded import NOT_RECORDED, as_the_proxy_would, header_meta
 from toolpulse.decode.files.source import DamagedError, Source
 from toolpulse.decode.labels import clean_url, error_text
 from toolpulse.spool.records import Record
@@ -30,6 +31,7 @@ class MitmproxyDump(FileFormat):
         # mitmproxy is slow to import, and call logs don't need it.
         from mitmproxy import exceptions, http, io
 
+        treatments = Treatments(context.settings.proxy)
         with source.binary() as binary:
             stream: Any = binary
             try:
@@ -37,7 +39,7 @@ class MitmproxyDump(FileFormat):
                     if not isinstance(flow, http.HTTPFlow):
                         context.count("dropped", "not_http")
                     elif flow.request.method != "CONNECT":
-                        yield _record(flow)
+                        yield as_the_proxy_would(_record(flow), treatments)
             except exceptions.FlowReadException as error:
                 raise DamagedError(error_text(str(error))) from error
             except (AssertionError, LookupError, TypeError, ValueError, MemoryError, RecursionError) as error:
@@ -67,5 +69,5 @@ def _record(flow: "HTTPFlow") -> Record:
         meta["duration_ms"] = (ended - request.timestamp_start) * 1000
     for side, message in (("request", request), ("response", response)):
         if message and message.raw_content is None:  # it was streamed
-            meta[f"{side}_skipped"] = "not_recorded"
+            meta[f"{side}_skipped"] = NOT_RECORDED
     return Record("http", meta, request.raw_content or b"", (response and response.raw_content) or b"")

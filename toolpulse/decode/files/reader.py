@@ -3,7 +3,6 @@
 import heapq
 import pickle
 import sqlite3
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain, islice
@@ -129,7 +128,7 @@ def _read(source: Source, file_format: FileFormat, context: Context, position: i
 def _numbered(items: Iterable[_Timed], context: Context) -> Iterator[Item]:
     """Equal entries have equal times, so only the entries of one instant need remembering."""
     instant = None
-    in_file: Counter[tuple[int, str]] = Counter()
+    in_file: dict[tuple[int, str], int] = {}
     yielded: set[str] = set()
     for time, position, item in items:
         if isinstance(item, Condition):

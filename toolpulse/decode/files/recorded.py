@@ -1,7 +1,14 @@
 """Gives a recorded exchange the meta that the proxy would have given it."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Final
+from urllib.parse import urlsplit
+
+from toolpulse.capture.proxy.hosts import Treatment, Treatments
+from toolpulse.spool.records import Record
+
+NOT_RECORDED: Final = "not_recorded"
+PASSED_THROUGH: Final = "passed_through"
 
 Fields = Iterable[tuple[bytes, bytes]]
 
@@ -18,3 +25,19 @@ def header_meta(request_fields: Fields, response_fields: Fields) -> dict[str, An
         "request_headers": headers.kept(request.headers),
         "response_headers": headers.kept(http.Headers(response_fields)),
     }
+
+
+def as_the_proxy_would(record: Record, treatments: Treatments) -> Record:
+    """Leaves out the bodies of hosts that the proxy would not have opened, such as a model's prompts."""
+    try:
+        parts = urlsplit(record.meta["url"])
+        treatment = treatments.of(
+            parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+        )
+    except ValueError:
+        return record  # the decoder counts it, or names it as it stands
+    if treatment is not Treatment.PASS_THROUGH:
+        return record
+    return Record(
+        "http", record.meta | {"request_skipped": PASSED_THROUGH, "response_skipped": PASSED_THROUGH}
+    )

@@ -64,7 +64,7 @@ class Source:
     def binary(self) -> Iterator[IO[bytes]]:
         """The content from its start, decompressed."""
         target = self._copy.fileno() if self._copy else self.path
-        with open(target, "rb", BUFFER_BYTES, closefd=not self._copy) as file:  # noqa: PTH123
+        with open(target, "rb", BUFFER_BYTES, closefd=not self._copy) as file:
             file.seek(0)
             magic = file.read(len(_ZSTD))
             file.seek(0)
