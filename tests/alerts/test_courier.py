@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support.alerting import Outbox, incident, running_courier
-from toolpulse.alerts import courier
+from toolpulse.alerts import courier, status
 from toolpulse.alerts.courier import Courier
 from toolpulse.demo.receiver import Reply
 
@@ -26,17 +26,17 @@ def test_a_hanging_channel_does_not_hold_up_another(tmp_path, pagerduty, silent)
         with server.accept()[0]:
             outbox.announce("trigger", incident())
             pagerduty.wait_for(1)
-            assert outbox.db.execute(
-                "SELECT max(attempts) FROM outbox WHERE channel = 'slack'"
-            ).fetchone() == (0,)
+            [hanging] = status.deliveries(outbox.db, "inc-a")
+            assert hanging.attempts == 0
 
 
 def test_a_page_in_flight_survives_kill_9(tmp_path, outbox, pagerduty, silent):
     server, url = silent
     outbox.announce("trigger", incident())
+    alerts = {"pagerduty": pagerduty.settings | {"url": url}}
     script = f"""
 from toolpulse.alerts.courier import Courier, Settings
-Courier(Settings(data_dir={str(tmp_path)!r}, alerts={{"pagerduty": {pagerduty.settings | {"url": url}}}})).flush(60)
+Courier(Settings(data_dir={str(tmp_path)!r}, alerts={alerts})).flush(60)
 """
     with subprocess.Popen([sys.executable, "-c", script]) as process, server.accept()[0]:
         process.kill()

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.alerting import Outbox, incident
 from toolpulse.alerts.transport import proxy_for
+from toolpulse.capture.address import ProxyAddress, announce
 from toolpulse.config import Settings
 
 
@@ -25,10 +26,13 @@ def no_proxies(monkeypatch):
         ({"ALL_PROXY": "http://agent:secret@localhost:8123"}, None),
     ],
 )
-def test_the_proxy_variables_count_unless_they_name_toolpulse(monkeypatch, variables, proxy):
+def test_the_proxy_variables_count_unless_they_name_toolpulse(tmp_path, monkeypatch, variables, proxy):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert proxy_for(httpx.URL("https://alerts.example/"), Settings(proxy={"port": 8123})) == proxy
+    url = httpx.URL("https://alerts.example/")
+    assert proxy_for(url, Settings(data_dir=tmp_path, proxy={"port": 8123})) == proxy
+    with announce(tmp_path, ProxyAddress("http://127.0.0.1:8123", "ca.pem")):
+        assert proxy_for(url, Settings(data_dir=tmp_path)) == proxy
 
 
 def test_a_proxy_in_the_settings_is_used(tmp_path, pagerduty):

@@ -13,6 +13,7 @@ from toolpulse.alerts import status
 from toolpulse.alerts.courier import Courier
 from toolpulse.alerts.outbox import enqueue
 from toolpulse.alerts.routing import Routing
+from toolpulse.alerts.transport import own_proxy_port
 from toolpulse.calls import Severity
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
@@ -31,7 +32,8 @@ def drill(
     incident = _test_incident(tool, settings.environment, severity)
     _check_heard(Routing(settings), incident, channel)
     with tempfile.TemporaryDirectory(prefix="toolpulse-") as folder:
-        settings = settings.model_copy(update={"data_dir": Path(folder)})
+        proxy = settings.proxy.model_copy(update={"port": own_proxy_port(settings)})
+        settings = settings.model_copy(update={"data_dir": Path(folder), "proxy": proxy})
         with closing(connect(settings.data_dir)) as db:
             try:
                 _send(db, Announcement("trigger", time.time(), incident), settings, channel, timeout)

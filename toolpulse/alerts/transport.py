@@ -16,6 +16,7 @@ from toolpulse.alerts import wording
 from toolpulse.alerts.channels.base import Channel
 from toolpulse.alerts.message import Message
 from toolpulse.calls import MINUTE
+from toolpulse.capture.address import running_proxy
 from toolpulse.config import Settings
 from toolpulse.config.urls import is_loopback
 
@@ -93,11 +94,17 @@ def proxy_for(url: httpx.URL, settings: Settings) -> str | None:
     return None if _is_toolpulse(proxy, settings) else proxy
 
 
+def own_proxy_port(settings: Settings) -> int | None:
+    """The running proxy may have been given its port by a flag."""
+    running = running_proxy(settings.data_dir)
+    return urlsplit(running.url).port if running else settings.proxy.port
+
+
 def _is_toolpulse(proxy: str, settings: Settings) -> bool:
     address = urlsplit(proxy)
     host = address.hostname or ""
     is_here = is_loopback(host) or host in (settings.proxy.host, socket.gethostname().lower())
-    return is_here and address.port == settings.proxy.port
+    return is_here and address.port == own_proxy_port(settings)
 
 
 def _seconds(retry_after: str) -> float:

@@ -16,6 +16,7 @@ LEASE_SECONDS: Final = 60 * MINUTE
 
 
 class Alertmanager(Channel[AlertmanagerSettings]):
+    is_pager = True
     repeat_seconds = MINUTE
 
     def instances(self) -> list[Self]:

@@ -17,6 +17,8 @@ class Channel(ABC, Generic[SettingsT]):
     """Turns messages into requests. It does no I/O: sending, pacing and retrying are the lane's job."""
 
     actions: ClassVar[frozenset[Action]] = frozenset({"trigger", "join", "update", "resolve"})
+    # Whether the receiver wakes people, so that Prometheus's drift rule must stay quiet.
+    is_pager: ClassVar[bool] = False
     # At most this many requests in that many seconds.
     rate_limit: ClassVar[tuple[int, float]] = (100, 1.0)
     # For a receiver that forgets alerts: how often open ones are sent again.

@@ -15,6 +15,7 @@ SEVERITIES: Final = {"page": "critical", "warning": "warning"}
 class PagerDuty(Channel[PagerDutySettings]):
     # An update could only be another trigger, which pages again if on-call has resolved the alert by hand.
     actions = frozenset({"trigger", "join", "resolve"})
+    is_pager = True
     rate_limit = (100, 60.0)  # PagerDuty allows about 120 a minute for each key
 
     def request(self, message: Message, now: float) -> httpx.Request:

@@ -10,6 +10,7 @@ import typer
 from toolpulse.calls import Severity
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
+from toolpulse.cli.stored import require_data
 
 
 class Level(StrEnum):
@@ -71,6 +72,7 @@ def show_status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Js
     from toolpulse.store.state import connect
 
     settings = settings_from(config, data_dir)
+    require_data(settings.data_dir)
     with closing(connect(settings.data_dir)) as db:
         channels = status.channels(db, Routing(settings).channels)
     if as_json:
