@@ -29,8 +29,11 @@ def check(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = F
         raise ToolPulseError(problem)
     channels = Routing(settings).channels
     warnings = stray_variables()
-    if not any("page" in channel.settings.severities for channel in channels.values()):
+    paged = [channel for channel in channels.values() if "page" in channel.settings.severities]
+    if not paged:
         warnings.append("no alert channel takes pages, so only /metrics and the dashboard will show them")
+    if len({type(channel) for channel in paged if channel.is_pager}) > 1:
+        warnings.append("pages go to both PagerDuty and Alertmanager, which may page on-call twice")
     file = str(settings.source_file) if settings.source_file else None
     if as_json:
         output.print_json(

@@ -11,7 +11,7 @@ MAX_SERIES: Final = 2000
 MAX_LABEL: Final = 200
 OTHER: Final = "other"
 # What rules select on, and has few values, so that the series past the cap can keep it.
-KEPT_LABELS: Final = frozenset({"severity", "state"})
+KEPT_LABELS: Final = frozenset({"severity", "state", "direct"})
 
 Rows = Iterable[tuple[Sequence[str], float]]
 

@@ -8,11 +8,11 @@ from contextlib import closing, suppress
 from importlib.metadata import version
 from typing import Final
 
-from cryptography import x509
 from prometheus_client.core import Metric
 
 from toolpulse.alerts import status
 from toolpulse.alerts.routing import Routing
+from toolpulse.capture.authority import ca_expires_at
 from toolpulse.config import Settings
 from toolpulse.spool import folder as spool_folder
 from toolpulse.spool.frames import read_frames
@@ -97,9 +97,7 @@ def host_metrics(settings: Settings) -> Iterator[Metric]:
     yield single(
         "disk_free_bytes", "Free space for the data folder.", shutil.disk_usage(settings.data_dir).free
     )
-    certificate = settings.data_dir / "ca" / "mitmproxy-ca-cert.pem"
-    if certificate.exists():
-        expiry = min(c.not_valid_after_utc for c in x509.load_pem_x509_certificates(certificate.read_bytes()))
+    if expiry := ca_expires_at(settings):
         yield single("ca_expiry_timestamp_seconds", "When the proxy's CA expires.", expiry.timestamp())
 
 

@@ -6,6 +6,7 @@ from typing import Final
 
 from prometheus_client.core import Metric
 
+from toolpulse.alerts.routing import Routing
 from toolpulse.config import Settings
 from toolpulse.findings import RANK, Incident
 from toolpulse.store import incidents, tools
@@ -62,12 +63,13 @@ def incident_metrics(settings: Settings) -> Iterator[Metric]:
         opened = sorted(incidents.load_open(db), key=lambda i: (-RANK[i.severity], i.opened_at))
     by_severity = (((severity,), sum(i.severity == severity for i in opened)) for severity in RANK)
     yield gauge("open_incidents", "Open incidents.", ["severity"], by_severity)
+    routing = Routing(settings)
     alerting = [incident for incident in opened if _is_alerting(incident)]
     yield gauge(
         "alerting_incidents",
         "The tool's open incidents that call for an alert: no notices, and none muted or in shadow mode.",
-        [*TOOL, "host", "severity"],
-        (((i.tool, i.environment, i.host or "", i.severity), 1) for i in alerting),
+        [*TOOL, "host", "severity", "direct"],
+        (((i.tool, i.environment, i.host or "", i.severity, _direct(routing, i)), 1) for i in alerting),
     )
     yield gauge(
         "alerting_findings",
@@ -80,6 +82,11 @@ def incident_metrics(settings: Settings) -> Iterator[Metric]:
             if f.ended_at is None and not f.muted
         ),
     )
+
+
+def _direct(routing: Routing, incident: Incident) -> str:
+    """Whether ToolPulse hands the incident to a pager itself, in which case Prometheus should not."""
+    return "true" if any(routing.channels[name].is_pager for name in routing.hearing(incident)) else "false"
 
 
 def _is_alerting(incident: Incident) -> bool:
