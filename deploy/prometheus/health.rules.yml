@@ -1,0 +1,85 @@
+# ToolPulse itself. It can't report these on its own, so load them whichever way drift is paged.
+groups:
+  - name: toolpulse-health
+    rules:
+      - alert: ToolPulseDown
+        expr: up{job="toolpulse"} == 0 or absent(up{job="toolpulse"})
+        for: 3m
+        labels:
+          severity: page
+        annotations:
+          summary: ToolPulse can't be scraped
+          description: Check that it runs, and that the scrape token is right. Agents may be without their proxy.
+
+      - alert: ToolPulseMonitorDown
+        expr: |
+          time() - toolpulse_monitor_heartbeat_timestamp_seconds > 60
+          or ignoring (source) toolpulse_metrics_source_up{source="monitor"} == 0
+        for: 3m
+        labels:
+          severity: page
+        annotations:
+          summary: ToolPulse's monitor has stopped, so no tool is watched
+          description: Traffic still flows, and waits in the spool. Read its log, and check its disk.
+
+      - alert: ToolPulseBehind
+        expr: toolpulse_spool_lag_seconds > 300
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: ToolPulse is {{ $value | humanizeDuration }} behind its traffic
+          description: Alerts come that much later. Give the monitor more CPU, or pass busy hosts through.
+
+      # Summed first: a reason's series only appears with its first loss, which increase() would miss.
+      - alert: ToolPulseDropping
+        expr: increase(sum without (reason) (toolpulse_dropped_total)[15m:1m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: ToolPulse is losing calls
+          description: The reason label of toolpulse_dropped_total says why. Agents' traffic is not affected.
+
+      # A full spool's losses are only counted once the monitor reads that far.
+      - alert: ToolPulseSpoolFilling
+        expr: toolpulse_spool_backlog_bytes / toolpulse_spool_limit_bytes > 0.8
+        labels:
+          severity: warning
+        annotations:
+          summary: ToolPulse's spool is {{ $value | humanizePercentage }} full
+          description: Once it is full, calls are dropped. Get the monitor going, or raise spool.max_megabytes.
+
+      - alert: ToolPulseDeliveryFailing
+        expr: |
+          toolpulse_alerts_oldest_pending_seconds > 300
+          or increase(toolpulse_alerts_failed_total[1h]) > 0
+        labels:
+          severity: '{{ if match "(^|[.])slack$" $labels.channel }}warning{{ else }}page{{ end }}'
+        annotations:
+          summary: ToolPulse can't deliver alerts to {{ $labels.channel }}
+          description: Run `toolpulse alert status` for the error, and `toolpulse incidents` for what was missed.
+
+      - alert: ToolPulseCaExpiring
+        expr: toolpulse_ca_expiry_timestamp_seconds - time() < 30 * 86400
+        labels:
+          severity: warning
+        annotations:
+          summary: The proxy's CA expires within 30 days
+          description: Renew it, and give agents the new one.
+
+      - alert: ToolPulseCaExpiring
+        expr: toolpulse_ca_expiry_timestamp_seconds - time() < 3 * 86400
+        labels:
+          severity: page
+        annotations:
+          summary: The proxy's CA expires within 3 days
+          description: Agents' HTTPS calls will then fail. Renew it, and give agents the new one.
+
+      - alert: ToolPulseRulesInvalid
+        expr: toolpulse_rules_valid == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: ToolPulse can't load its edited settings, baselines or contracts
+          description: Run `toolpulse config check`.

@@ -1,0 +1,124 @@
+"""Compose, kustomize and systemd files pass their own programs, and what they tell ToolPulse is understood."""
+
+import json
+import re
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.monitoring import DEPLOY
+from tests.support.programs import ROOT, require
+from tests.support.service import ProxyOnly, clean_environment, toolpulse
+from toolpulse.capture.variables import CA_VARIABLES, PROXY_VARIABLES
+from toolpulse.config import Settings
+
+TOKEN = "0123456789abcdef0123456789abcdef"
+PROXY_PORT = str(Settings().proxy.port)
+DOCKERFILE = (DEPLOY / "docker/Dockerfile").read_text()
+
+
+def run(program, *arguments, **env):
+    command = [require(program), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=clean_environment(**env))
+
+
+def checked_settings(tmp_path, variables):
+    done = toolpulse("config", "check", "--json", env=variables, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    summary = json.loads(done.stdout)
+    assert [warning for warning in summary["warnings"] if "ignored" in warning] == []
+    return summary
+
+
+def test_compose(tmp_path):
+    example = DEPLOY / "docker/.env.example"
+    command = ["docker-compose", "--env-file", example, "-f", DEPLOY / "docker/compose.yml", "config"]
+    assert "set it in .env" in run(*command).stderr
+    done = run(
+        *command, "--format", "json", **dict.fromkeys(re.findall(r"(?m)^\w+", example.read_text()), TOKEN)
+    )
+    assert done.returncode == 0, done.stderr
+    services = json.loads(done.stdout)["services"]
+    assert checked_settings(tmp_path, services["toolpulse"]["environment"])["channels"] == ["alertmanager"]
+    for service in services.values():
+        assert {port["host_ip"] for port in service["ports"]} == {"127.0.0.1"}
+        assert all(
+            Path(volume["source"]).exists() for volume in service["volumes"] if volume["type"] == "bind"
+        )
+
+
+def test_the_dockerfile_copies_what_exists_and_is_not_ignored():
+    sources = [
+        source for line in re.findall(r"(?m)^COPY (?!--)(.+)", DOCKERFILE) for source in line.split()[:-1]
+    ]
+    kept = re.findall(r"(?m)^!(.+)", (DEPLOY / "docker/Dockerfile.dockerignore").read_text())
+    assert sources == kept
+    assert all((ROOT / source).exists() for source in sources)
+
+
+def test_systemd(tmp_path):
+    unit = (DEPLOY / "systemd/toolpulse.service").read_text()
+    file = tmp_path / "toolpulse.service"
+    file.write_text(unit.replace("/opt/toolpulse/bin", str(Path(sys.executable).parent)))
+    done = run("systemd-analyze", "verify", file)
+    assert (done.returncode, [line for line in done.stderr.splitlines() if "toolpulse" in line]) == (0, [])
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    done = run("kustomize", "build", DEPLOY / "kubernetes")
+    assert (done.returncode, done.stderr) == (0, "")
+    return {resource["kind"]: resource for resource in yaml.safe_load_all(done.stdout)}
+
+
+def pod(resource):
+    return resource["spec"]["template"]["spec"]
+
+
+def test_the_monitor_in_kubernetes(cluster, tmp_path):
+    (tmp_path / "toolpulse.toml").write_text(cluster["ConfigMap"]["data"]["toolpulse.toml"])
+    checked_settings(tmp_path, {"TOOLPULSE_WEB__TOKENS__INGEST": TOKEN})
+    [monitor] = pod(cluster["StatefulSet"])["containers"]
+    assert monitor["ports"][0]["containerPort"] == Settings().web.port
+    assert cluster["Service"]["spec"]["selector"] == cluster["StatefulSet"]["spec"]["selector"]["matchLabels"]
+    assert toolpulse(*monitor["args"], "--help").returncode == 0
+
+
+def test_the_sidecar_starts_before_the_agent_and_gives_it_what_exec_would(cluster):
+    agent_pod = pod(cluster["Deployment"])
+    (sidecar, trust), [agent] = agent_pod["initContainers"], agent_pod["containers"]
+    assert (sidecar["restartPolicy"], "startupProbe" in sidecar, "restartPolicy" in trust) == (
+        "Always",
+        True,
+        False,
+    )
+    variables = {entry["name"]: entry["value"] for entry in agent["env"]}
+    assert {variables[name] for name in PROXY_VARIABLES} == {f"http://127.0.0.1:{PROXY_PORT}"}
+    assert {variables[name] for name in CA_VARIABLES} == {
+        f"{agent['volumeMounts'][0]['mountPath']}/bundle.pem"
+    }
+    assert [mount["name"] for mount in agent["volumeMounts"]] == ["toolpulse-trust"]
+
+
+def test_the_probes_and_the_trust_step_work_against_a_real_proxy(cluster, tmp_path):
+    sidecar, trust = pod(cluster["Deployment"])["initContainers"]
+    probe = sidecar["livenessProbe"]["exec"]["command"]
+    assert (
+        probe
+        == sidecar["startupProbe"]["exec"]["command"]
+        == json.loads(re.search(r"  CMD (.+)", DOCKERFILE)[1])
+    )
+    with ProxyOnly(tmp_path) as proxy:
+        command = [sys.executable, "-c", probe[2].replace(PROXY_PORT, str(proxy.proxy_port))]
+        assert subprocess.run(command).returncode == 0
+        arguments = [argument.replace("/trust", str(tmp_path)) for argument in trust["args"]]
+        assert toolpulse(*arguments, env={"TOOLPULSE_DATA_DIR": str(proxy.data_dir)}).returncode == 0
+    assert subprocess.run(command, capture_output=True).returncode == 1
+    bundle = tmp_path / "bundle.pem"
+    assert Path(proxy.ca_file).read_text() in bundle.read_text()
+    assert "PRIVATE" not in bundle.read_text()
+    assert bundle.stat().st_mode & stat.S_IROTH
