@@ -107,7 +107,7 @@ class DivergenceDetector(Detector):
         weights: Array,
     ) -> Alarm:
         history, recent = scene.history, np.flatnonzero(pools.members[-1])
-        evidence = (rows[np.ix_(recent, list(signal.cells.values()))] @ weights)[::-1].cumsum()[::-1]
+        evidence = (rows[recent][:, list(signal.cells.values())] @ weights)[::-1].cumsum()[::-1]
         since = recent[len(recent) - 1 - int(evidence[::-1].argmax()) :]
         onset = float(history.starts[since[0]])
         kind = "latency" if signal.aspect is Aspect.LATENCY else "distribution"

@@ -90,8 +90,8 @@ class History:
         """Take a signal's counts out of the rows from `since` on."""
         rows = np.flatnonzero(self.ends > since)
         self.shares = widened(self.shares, max(cells) + 1)
-        rows = rows[self.shares[np.ix_(rows, cells)].any(axis=1)]
-        self.shares[np.ix_(rows, cells)] = 0
+        rows = rows[self.shares[rows[:, None], cells].any(axis=1)]
+        self.shares[rows[:, None], cells] = 0
         self._touched.update(self.starts[rows].tolist())
 
     def forget(self, since: float, until: float) -> None:

@@ -12,6 +12,7 @@ from toolpulse.profile.formats import FORMATS
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.vocabulary import OTHER, YES, Aspect, Root, Signal, Vocabulary
 from toolpulse.profile.vocabulary import Field as KnownField
+from toolpulse.profile.walk import ENUM_TRIAL
 
 SIDES: Final[tuple[Literal["request"], Literal["response"]]] = ("request", "response")
 RATES: Final = (Aspect.ERROR, Aspect.ERROR_BODY, Aspect.EMPTY, Aspect.RETRY)
@@ -92,6 +93,7 @@ def _entries(pin: Pin, vocabulary: Vocabulary) -> Iterator[tuple[Signal, float, 
             if pinned.formats and strings:
                 yield vocabulary.signal(field, Aspect.FORMAT), strings, pinned.formats
             if pinned.values and strings and not field.free_text:
+                field.texts = max(field.texts, ENUM_TRIAL)
                 yield vocabulary.signal(field, Aspect.VALUE), strings, pinned.values
 
 
@@ -116,13 +118,16 @@ def pin_from(tool: str, environment: str | None, layout: Layout, counts: Array) 
         return {name: min(1.0, _rounded(share)) for name, share in sorted(found.items()) if share}
 
     def describe(field: KnownField, calls: float) -> dict[str, object]:
-        values = shares(field, Aspect.VALUE)
+        types = shares(field, Aspect.TYPE)
+        formats, values = (
+            shares(field, a) if "string" in types else {} for a in (Aspect.FORMAT, Aspect.VALUE)
+        )
         closed = not field.free_text and OTHER not in values and calls >= CALLS_PER_ENUM_VALUE * len(values)
         return {
             "calls": max(1, round(_rounded(calls))),
-            "types": shares(field, Aspect.TYPE),
+            "types": types,
             "absent": shares(field, Aspect.PRESENCE).get("absent", 0),
-            "formats": shares(field, Aspect.FORMAT),
+            "formats": formats,
             "values": values if closed else {},
             "keys_are_data": field.folded,
         }

@@ -67,7 +67,7 @@ class Watch:
         self._baseline: Baseline | None = None
 
     def pin(self, pin: Pin | None) -> None:
-        self.pinned = pin and PinnedCounts(pin, self.profiler.vocabulary)
+        self.pinned = PinnedCounts(pin, self.profiler.vocabulary) if pin else None
         self._baseline = None
 
     def observe(self, calls: Sequence[Call]) -> Iterator[Profile]:
@@ -163,12 +163,17 @@ class Watch:
             state.window, state.window_calls = _no_counts(), 0
 
     def healthy_counts(self) -> Array:
-        """The baseline with the open window, less what is under an alarm."""
+        """The baseline with the open window, less what is under an alarm and the fields that came with one."""
         width = self.profiler.layout.width
         alarmed = self._exclude_alarmed()
         window = widened(self.state.window, width).copy()
         window[alarmed] = 0
         counts: Array = self.history.counts(width).sum(axis=0, dtype=float) + window
+        onset = min((alarm.finding.onset for alarm in self.state.alarms), default=inf)
+        layout = self.profiler.layout
+        counts[
+            np.array([layout.field(signal).born >= onset for signal in layout.signals])[layout.signal_of]
+        ] = 0
         return counts
 
     def sweep(self) -> bool:

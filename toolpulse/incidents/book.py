@@ -156,7 +156,8 @@ class Book:
         incident = case.incident
         incident.shadow = self.policy.is_shadow(incident.tool)
         ongoing = [finding for finding in incident.findings if finding.ended_at is None]
-        loudest = max((f.severity for f in ongoing if not f.muted), key=RANK.__getitem__, default="notice")
+        severities: list[Severity] = ["notice", *(f.severity for f in ongoing if not f.muted)]
+        loudest = max(severities, key=RANK.__getitem__)
         incident.severity = max(incident.severity, loudest, key=RANK.__getitem__)
         if loudest == "page" and incident.paged_at is None:
             incident.paged_at, case.alerted_at, case.alerted_call = time, time, report.calls_so_far

@@ -43,9 +43,7 @@ def tell(incident: Incident) -> None:
         if origin == "caller":
             findings.insert(0, findings.pop(findings.index(argument)))
     cause, *others = findings
-    incident.onset = min(
-        finding.onset for finding in findings if finding.evidence.get("test") != "kl" or finding is cause
-    )
+    incident.onset = min(cause.onset, lead.onset)
     incident.title, incident.origin = _clause(incident, lead), origin
     incident.agents = sorted({agent for finding in findings for agent in finding.agents})
     incident.sql = _query(lead)
@@ -113,8 +111,9 @@ def _query(finding: Finding) -> str:
             "ORDER BY window_start, calls DESC LIMIT 200"
         )
     return (
-        "SELECT time_bucket(INTERVAL 5 MINUTE, time) AS since, count(*) AS calls, count_if(failed) AS errors,\n"
-        "  count_if(empty) AS empties, count_if(retry) AS retries, median(duration_ms) AS median_ms\n"
+        "SELECT time_bucket(INTERVAL 5 MINUTE, time) AS since, count(*) AS calls,\n"
+        "  count_if(failed) AS errors, count_if(empty) AS empties, count_if(retry) AS retries,\n"
+        "  median(duration_ms) AS median_ms\n"
         f"FROM calls WHERE {tool}\n"
         f"  AND time >= {start}\n"
         "GROUP BY since ORDER BY since LIMIT 200"

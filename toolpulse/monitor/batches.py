@@ -1,11 +1,17 @@
 """Cuts a stream of recorded calls into batches that fit in memory, however large their bodies."""
 
 import gc
+import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Final, TypeVar
+
+from toolpulse.calls import Call, Condition
+from toolpulse.decode.decoder import Decoder
+from toolpulse.decode.files import read_files
 
 MOST_CALLS: Final = 8192
 READING_TIME: Final = 0.25  # parsing takes time in proportion to size, so this bounds a batch's bytes
@@ -13,6 +19,17 @@ STEP: Final = 16
 COLLECT_AFTER: Final = 2_000_000  # new objects
 
 T = TypeVar("T")
+
+
+def recorded(
+    files: Sequence[Path],
+    decoder: Decoder,
+    on_problem: Callable[[str], None],
+    on_progress: Callable[[int, int], None],
+) -> Iterator[Call | Condition]:
+    """All that the files hold, and then the requests that they left unanswered."""
+    yield from read_files(files, decoder, on_problem, on_progress)
+    yield from decoder.expire(math.inf)
 
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:

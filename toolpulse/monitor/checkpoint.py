@@ -61,7 +61,7 @@ def take_changes(stream: Stream) -> Blobs:
     if stream.saved_vocabulary != vocabulary.version:
         blobs["vocabulary"], stream.saved_vocabulary = encode(vocabulary), vocabulary.version
     for start, row in watch.history.take_changes().items():
-        blobs[f"{_ROW}{start:.0f}"] = row and msgspec.msgpack.encode(row)
+        blobs[f"{_ROW}{start:.0f}"] = msgspec.msgpack.encode(row) if row else None
     return blobs
 
 

@@ -1,4 +1,4 @@
-"""Pairs an in-process call with the HTTP calls beneath it, to compare the vendor's answer with the agent's."""
+"""Pairs an in-process call with the HTTP calls beneath it, to compare what each of them got."""
 
 from collections.abc import Iterable
 from typing import Final, NamedTuple

@@ -80,5 +80,10 @@ def active_mutes(db: sqlite3.Connection) -> list[actions.Action]:
     return mutes
 
 
+def tools_with_incidents(db: sqlite3.Connection) -> set[str]:
+    """Some have no calls of their own, such as a probe."""
+    return {incident.tool for incident in incidents.load_all(db)}
+
+
 def _open_findings(incident: Incident) -> list[Finding]:
     return [finding for finding in incident.findings if finding.ended_at is None]

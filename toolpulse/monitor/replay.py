@@ -8,9 +8,8 @@ from typing import Final
 
 from toolpulse.calls import Call, Condition
 from toolpulse.config import Settings
-from toolpulse.decode.files import read_files
 from toolpulse.findings import Incident
-from toolpulse.monitor.batches import batches, rare_collections
+from toolpulse.monitor.batches import batches, rare_collections, recorded
 from toolpulse.monitor.monitor import Monitor, open_monitor
 from toolpulse.store import counters, incidents
 
@@ -39,11 +38,10 @@ def replay(
         db, pipeline = monitor.store.db, monitor.pipeline
         counts_before, incidents_before = counters.read(db), {i.id: i for i in incidents.load_all(db)}
         monitor.follow_actions()
-        for batch in batches(read_files(files, monitor.decoder, on_problem, on_progress)):
+        for batch in batches(recorded(files, monitor.decoder, on_problem, on_progress)):
             _take_in(monitor, batch, result)
             if pipeline.rows.calls >= COMMIT_EVERY_CALLS:
                 monitor.commit()
-        _take_in(monitor, monitor.decoder.expire(float("inf")), result)
         pipeline.finish()
         monitor.commit()
         while monitor.store.maintain(time.time()):

@@ -63,9 +63,8 @@ def replay(
 
 def _print(result: "Replayed") -> None:
     known = f", and skipped {result.already_stored:,} already stored" if result.already_stored else ""
-    output.say(
-        f"Replayed {output.counted(result.calls, 'call')} of {output.counted(len(result.tools), 'tool')}{known}."
-    )
+    calls, tools = output.counted(result.calls, "call"), output.counted(len(result.tools), "tool")
+    output.say(f"Replayed {calls} of {tools}{known}.")
     for name, amounts in result.counts.items():
         listed = ", ".join(
             f"{amount:,.0f} {label.replace('_', ' ')}".strip() for label, amount in amounts.items()

@@ -1,0 +1,41 @@
+"""`toolpulse accept`: a change is the new normal."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from toolpulse.cli import output
+from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
+from toolpulse.cli.settling import see_through
+from toolpulse.cli.stored import require_data
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(accept)
+
+
+def accept(
+    target: Annotated[str, typer.Argument(metavar="ID", help="An incident or a finding. Its start will do.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")] = "",
+    data_dir: DataDir = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Take an incident, or one finding, as the new normal. A different break still pages.
+
+    Example: toolpulse accept 6ccfff8c --reason "the agent now parses both"
+    """
+    from toolpulse.monitor import operations
+    from toolpulse.store import actions, state
+
+    settings = settings_from(config, data_dir)
+    require_data(settings.data_dir)
+    with closing(state.connect(settings.data_dir)) as db:
+        findings = operations.accept(db, target, actor=actions.local_actor(), reason=reason)
+    applied = see_through(settings)
+    if as_json:
+        return output.print_json({"accepted": [finding.id for finding in findings], "applied": applied})
+    for finding in findings:
+        output.say(f"Accepted for {finding.tool}: {finding.summary}.")
+    return None

@@ -1,0 +1,17 @@
+"""Waits for a logged action to take effect."""
+
+from typing import TYPE_CHECKING
+
+from toolpulse.cli import output
+
+if TYPE_CHECKING:
+    from toolpulse.config import Settings
+
+
+def see_through(settings: "Settings") -> bool:
+    from toolpulse.monitor.settle import settle
+
+    applied = settle(settings)
+    if not applied:
+        output.note("It is recorded. The monitor is busy, and will carry it out as soon as it can.")
+    return applied

@@ -1,0 +1,102 @@
+"""Tests recorded traffic against pinned baselines and contracts. It stores nothing."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Final
+
+from toolpulse.calls import UNKNOWN, Breach, Call
+from toolpulse.decode.decoder import Decoder
+from toolpulse.detect.conformance import Conformance
+from toolpulse.findings import Finding
+from toolpulse.monitor.batches import batches, recorded
+from toolpulse.monitor.rules import Rules, apply_contracts
+
+MOST_VIOLATIONS: Final = 200  # distinct ones, of one tool
+
+
+@dataclass
+class Violation:
+    breach: Breach
+    against: str  # "baseline" or "contract"
+    fails: bool  # or only warns, by the tool's settings
+    first_time: float
+    calls: int = 0
+
+
+@dataclass
+class Verdict:
+    tool: str
+    calls: int = 0
+    checked: int = 0  # calls with an answer to hold against something
+    violations: dict[Breach, Violation] = field(default_factory=dict)
+
+    @property
+    def failed(self) -> bool:
+        return any(violation.fails for violation in self.violations.values())
+
+
+def check(
+    rules: Rules,
+    files: Sequence[Path],
+    on_problem: Callable[[str], None],
+    on_progress: Callable[[int, int], None],
+) -> list[Verdict]:
+    decoder, checker = Decoder(rules.settings), _Checker(rules)
+    for batch in batches(recorded(files, decoder, on_problem, on_progress)):
+        by_tool: dict[tuple[str, str], list[Call]] = defaultdict(list)
+        for call in batch:
+            if isinstance(call, Call):
+                by_tool[call.tool, call.environment].append(call)
+        for (tool, environment), calls in by_tool.items():
+            checker.check(tool, environment, calls)
+    return sorted(checker.verdicts.values(), key=lambda verdict: verdict.tool)
+
+
+class _Checker:
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self.verdicts: dict[str, Verdict] = {}
+        self._conformance: dict[tuple[str, str], Conformance] = {}
+
+    def check(self, tool: str, environment: str, calls: list[Call]) -> None:
+        verdict = self.verdicts.setdefault(tool, Verdict(tool))
+        verdict.calls += len(calls)
+        pin, contracts = self.rules.pin(tool, environment), self.rules.contracts(tool)
+        apply_contracts(contracts, calls)
+        if pin or contracts:
+            sides = {side for side, _ in contracts} | ({"response"} if pin else set())
+            verdict.checked += sum(
+                any(getattr(call, side) is not UNKNOWN for side in sides) and not call.failed
+                for call in calls
+            )
+        for call in calls:
+            for breach in call.breaches:
+                self._note(verdict, call, breach, "contract")
+        if pin:
+            if (tool, environment) not in self._conformance:
+                self._conformance[tool, environment] = Conformance(
+                    pin, self.rules.policy.rule(tool).shape_only
+                )
+            for call, breach in self._conformance[tool, environment].breaches(calls):
+                self._note(verdict, call, breach, "baseline")
+
+    def _note(self, verdict: Verdict, call: Call, breach: Breach, against: str) -> None:
+        if breach not in verdict.violations:
+            as_finding = Finding(
+                id="",
+                tool=call.tool,
+                kind=against,
+                side=breach.side,
+                field=breach.field,
+                severity="page",
+                onset=call.time,
+                detected_at=call.time,
+                summary=breach.rule,
+            )
+            severity = self.rules.policy.severity(as_finding)
+            if severity is None or (len(verdict.violations) >= MOST_VIOLATIONS and verdict.failed):
+                return
+            verdict.violations[breach] = Violation(breach, against, severity == "page", call.time)
+        verdict.violations[breach].calls += 1
