@@ -1,10 +1,14 @@
-PYTHON ?= python3
+# Each target does its own set-up. It needs Python 3.11 or newer: `make demo PYTHON=/path/to/python` picks one.
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && exit; done; echo python3)
 BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test lint
 
 demo: .venv/.product
-	$(BIN)/toolpulse demo
+	$(BIN)/toolpulse demo $(ARGS)
 
 test: .venv/.dev .venv-agents/.ready
 	$(BIN)/pytest -n 3 $(ARGS)
@@ -15,19 +19,27 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# pip is the last thing that venv makes, so a half-made environment is made again.
+.venv/bin/pip .venv-agents/bin/pip: %/bin/pip:
+	@$(PYTHON) $(NEW_ENOUGH) 2>/dev/null || { \
+		echo "ToolPulse needs Python 3.11 or newer, but $(PYTHON) is $$($(PYTHON) --version 2>/dev/null || echo missing or too old)." >&2; \
+		echo "Install a newer one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python" >&2; exit 1; }
+	@$(PYTHON) -c 'import venv, ensurepip' 2>/dev/null || { \
+		echo "$(PYTHON) lacks its venv module. On Debian and Ubuntu: sudo apt-get install python3-venv" >&2; exit 1; }
+	$(PYTHON) -m venv $*
 
-.venv/.product: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+.venv/.product: pyproject.toml | $(BIN)/pip
+	@echo "Installing ToolPulse into .venv. The first time, this takes a minute or two."
+	@$(BIN)/python $(INSTALL) --editable .
 	@touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
-	@touch $@
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	@echo "Installing ToolPulse and its development tools into .venv."
+	@$(BIN)/python $(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.product
 
-.venv-agents/.ready: tests/agent-requirements.txt
-	$(PYTHON) -m venv .venv-agents
-	.venv-agents/bin/pip install --quiet --requirement $<
-	.venv-agents/bin/pip install --quiet --no-deps --editable .
+.venv-agents/.ready: tests/agent-requirements.txt | .venv-agents/bin/pip
+	@echo "Installing the agent SDKs that the tests drive into .venv-agents."
+	@.venv-agents/bin/python $(INSTALL) --requirement $<
+	@.venv-agents/bin/python $(INSTALL) --no-deps --editable .
 	@touch $@
