@@ -3,8 +3,10 @@
 from typing import Final
 
 from toolpulse.web import health, metrics
+from toolpulse.web.pages import assets
 
 ROUTERS: Final = [
     health.router,
     metrics.router,
+    assets.router,
 ]

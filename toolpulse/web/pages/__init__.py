@@ -1,0 +1,1 @@
+"""The dashboard: pages drawn on the server, with one stylesheet and one small script."""

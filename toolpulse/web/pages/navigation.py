@@ -1,0 +1,10 @@
+"""The links at the top of every page. A new page adds one here, and its router in `web/routers.py`."""
+
+from typing import Final
+
+# Paths are relative to the dashboard's root, so that it also works beneath a prefix.
+NAVIGATION: Final = {
+    "Overview": "",
+    "Incidents": "incidents",
+    "Activity": "activity",
+}

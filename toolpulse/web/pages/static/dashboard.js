@@ -1,0 +1,103 @@
+// Every page reads well without this script. It adds refreshing, search as you type, copying and writes.
+"use strict";
+
+const REFRESH_MS = 30_000;
+const TYPING_MS = 150;
+const COPIED_MS = 1_500;
+const OWN_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
+
+// fetch() refuses an address that holds a password, and a page opened with one passes it on.
+function address(relative) {
+  return Object.assign(new URL(relative, location.href), { username: "", password: "" });
+}
+
+function decorate(root) {
+  for (const time of root.querySelectorAll("time")) time.title = OWN_TIME.format(new Date(time.dateTime));
+  for (const body of root.querySelectorAll(".body")) {
+    body.scrollTop = (body.querySelector("mark")?.offsetTop ?? 0) - body.clientHeight / 2;
+  }
+}
+
+// Replaces each element marked data-live with the one of the same id in a fresh copy of the page.
+let latestRefresh = 0;
+async function refresh() {
+  const mine = ++latestRefresh;
+  const text = await fetch(address("")).then((answer) => (answer.ok ? answer.text() : null)).catch(() => null);
+  if (mine !== latestRefresh) return;
+  document.getElementById("offline").hidden = text !== null;
+  if (text === null) return;
+  const fresh = new DOMParser().parseFromString(text, "text/html");
+  document.title = fresh.title;
+  for (const old of document.querySelectorAll("[data-live]")) {
+    const replacement = fresh.getElementById(old.id);
+    if (!replacement) continue;
+    old.replaceWith(replacement);
+    decorate(replacement);
+  }
+}
+
+function refreshUnlessBusy() {
+  const busy = document.querySelector("dialog[open], [data-live] details[open], [data-live] :focus-visible");
+  if (document.querySelector("[data-live]") && !document.hidden && !busy && !getSelection().toString()) refresh();
+}
+
+async function copy(button) {
+  if (navigator.clipboard) {
+    await navigator.clipboard.writeText(button.dataset.copy);
+  } else {
+    // Plain HTTP off loopback has no clipboard API.
+    const holder = Object.assign(document.createElement("textarea"), { value: button.dataset.copy });
+    button.after(holder);
+    holder.select();
+    document.execCommand("copy");
+    holder.remove();
+  }
+  button.dataset.label ??= button.textContent;
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = button.dataset.label), COPIED_MS);
+}
+
+// Sends a form's filled fields to the API as JSON, on top of those in data-fixed.
+async function write(form, button) {
+  const filled = [...new FormData(form)].filter(([, value]) => value !== "");
+  const body = JSON.stringify({ ...JSON.parse(form.dataset.fixed ?? "{}"), ...Object.fromEntries(filled) });
+  const output = form.querySelector("output");
+  [button.disabled, output.value] = [true, ""];
+  try {
+    const headers = { "content-type": "application/json" };
+    const answer = await fetch(address(form.dataset.api), { method: "POST", headers, body });
+    const { detail, applied } = await answer.json();
+    if (applied) return location.reload();
+    if (answer.ok) output.value = "Recorded. The monitor is busy, and will act on it shortly.";
+    else output.value = Array.isArray(detail) ? detail.map((fault) => fault.msg).join(" ") : detail;
+  } catch {
+    output.value = "ToolPulse did not answer. Reload the page to see whether this took effect.";
+  }
+  button.disabled = false;
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-copy]")) copy(target);
+  if (target.matches("[data-opens]")) document.getElementById(target.dataset.opens).showModal();
+  if (target.matches("[data-closes]")) target.closest("dialog").close();
+});
+
+document.addEventListener("submit", (event) => {
+  if (!event.target.dataset.api) return;
+  event.preventDefault();
+  write(event.target, event.submitter);
+});
+
+let typing;
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("[type=search]")) return;
+  clearTimeout(typing);
+  typing = setTimeout(() => {
+    history.replaceState(null, "", `?${new URLSearchParams(new FormData(target.form))}`);
+    refresh();
+  }, TYPING_MS);
+});
+
+document.addEventListener("visibilitychange", refreshUnlessBusy);
+setInterval(refreshUnlessBusy, REFRESH_MS);
+decorate(document);
