@@ -11,6 +11,7 @@ from toolpulse.errors import ToolPulseError
 from toolpulse.store.layout import OWNER_ONLY_FILE, Layout, sync
 
 OUTCOMES_SHOWN: Final = 4
+BIN_DIGITS: Final = 2  # more would suggest a precision that bins lack
 
 
 def no_data(data_dir: Path) -> str:
@@ -50,9 +51,9 @@ def shares(outcomes: Mapping[str, float]) -> str:
     return ", ".join(listed if rest <= 1 else [*listed[:OUTCOMES_SHOWN], f"{rest} more"])
 
 
-def number(value: float) -> str:
-    """Bins are coarse, so three digits are plenty."""
-    rounded = float(f"{value:.3g}")
+def number(value: float, digits: int = 3) -> str:
+    """Rounded to that many significant digits."""
+    rounded = float(f"{value:.{digits}g}")
     return f"{rounded:,.0f}" if 1_000 <= abs(rounded) < 1e15 else f"{rounded:g}"
 
 

@@ -4,11 +4,13 @@ import glob
 import hashlib
 import io
 import sqlite3
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Final
 
 import pyarrow.parquet as pq
 
+from toolpulse.store.catalog import DataFile
 from toolpulse.store.layout import Layout, sync
 from toolpulse.store.published import MANIFEST, NUMBER, STATE_VIEWS, TIME, Publication, publish, write_whole
 from toolpulse.store.tables import TABLES, Table
@@ -61,6 +63,17 @@ def definitions(layout: Layout) -> dict[str, str]:
         {view.name: _state_view(layout, view) for view in STATE_VIEWS}
         | {table.name: _table_view(layout, table) for table in TABLES.values()}
         | {"fields": _fields_view()}
+    )
+
+
+def narrowed(layout: Layout, table: Table, files: Iterable[DataFile], names: Sequence[str]) -> str:
+    """A table's view for one tool, given all its names, over these files alone."""
+    paths = [seed(layout, table), *(layout.tables / file.path for file in files)]
+    return _shaped(
+        table,
+        f"""SELECT * REPLACE ({literal(names[0])} AS tool) FROM read_parquet(
+            [{", ".join(literal(glob.escape(str(path))) for path in paths)}], hive_partitioning = false) s
+        WHERE s.tool IN ({", ".join(map(literal, names))})""",
     )
 
 
@@ -125,24 +138,27 @@ def _state_view(layout: Layout, view: Publication) -> str:
 
 
 def _table_view(layout: Layout, table: Table) -> str:
-    # `now()` is when the query began, so the listing of the folder holds every file that counted by then.
-    # That makes a compaction one step for a reader, however listing and manifest are interleaved with it.
-    pattern = glob.escape(str(layout.tables / table.name)) + "/*/*.parquet"
-    scan = f"""(
-        SELECT * FROM read_parquet(
-            {literal(pattern)}, union_by_name = true, filename = true, hive_partitioning = false)
-        WHERE filename IN (
-            SELECT {literal(f"{layout.tables}/")} || path FROM ({_state_view(layout, MANIFEST)})
-            WHERE coalesce(shown_at <= now(), true) AND coalesce(now() < hidden_at, true)))"""
+    pattern = literal(glob.escape(str(layout.tables / table.name)) + "/*/*.parquet")
+    scan = f"read_parquet({pattern}, union_by_name = true, filename = true, hive_partitioning = false) s"
     columns = [f's."{name}"' for name in table.schema.names]
-    stored = f"SELECT {', '.join(columns)} FROM {scan} s"
+    listed = f"SELECT {', '.join(columns)}, filename FROM {scan}"
     if table.has_tool:
         # Two branches, since a filter on a name worked out by an outer join could not skip any data.
         renamed = ", ".join("a.new_name" if column == 's."tool"' else column for column in columns)
-        stored = f"""
+        listed = f"""
             WITH names AS MATERIALIZED (SELECT old_name, new_name FROM aliases WHERE kind = 'tool')
-            {stored} ANTI JOIN names a ON s.tool = a.old_name
-            UNION ALL SELECT {renamed} FROM {scan} s JOIN names a ON s.tool = a.old_name"""
+            {listed} ANTI JOIN names a ON s.tool = a.old_name
+            UNION ALL SELECT {renamed}, filename FROM {scan} JOIN names a ON s.tool = a.old_name"""
+    # `now()` is when the query began, so the listing of the folder holds every file that counted by then.
+    # That makes a compaction one step for a reader, however listing and manifest are interleaved with it.
+    stored = f"""
+        SELECT {", ".join(columns)} FROM ({listed}) s WHERE filename IN (
+            SELECT {literal(f"{layout.tables}/")} || path FROM ({_state_view(layout, MANIFEST)})
+            WHERE coalesce(shown_at <= now(), true) AND coalesce(now() < hidden_at, true))"""
+    return _shaped(table, stored)
+
+
+def _shaped(table: Table, stored: str) -> str:
     return f"WITH stored AS ({stored}) {SHAPES.get(table.name, 'SELECT * FROM stored')}"
 
 

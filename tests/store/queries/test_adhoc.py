@@ -89,9 +89,9 @@ def test_anything_but_one_reading_query_is_refused(reader, query, tmp_path):
 
 
 def test_an_error_while_the_query_runs_is_explained(reader):
-    for rows in (1, 3_000_000):
+    for rows in (1, 1_100_000):
         with pytest.raises(ToolPulseError, match="boom"):
-            ask(reader, f"SELECT error('boom') FROM range({rows}) WHERE range = {rows - 1}")
+            list(ask(reader, f"SELECT if(range = {rows - 1}, error('boom'), 1) FROM range({rows})").rows)
 
 
 def test_an_unknown_view_lists_the_real_ones(reader):

@@ -6,7 +6,7 @@ from genson import SchemaBuilder
 
 from tests.support.stored import START, frame, incident, open_store, outcomes, window
 from toolpulse.calls import HOUR, WINDOW
-from toolpulse.store import incidents
+from toolpulse.store import aliases, incidents
 from toolpulse.store.queries import rates
 from toolpulse.store.queries.diff import compare, diff
 from toolpulse.store.queries.reader import Reader
@@ -57,6 +57,17 @@ def test_an_open_incident_sets_the_ranges_and_earlier_ones_are_left_out(tmp_path
     store_ranks(tmp_path, ["number", "null", "number", "string", "string", "string"], [earlier, current])
     assert rank_change(tmp_path) == [({"number": 1}, {"string": 1})]
     assert rank_change(tmp_path, incident=earlier) == [({"number": 1}, {"null": 1})]
+
+
+def test_the_baseline_includes_rows_stored_under_earlier_names(tmp_path):
+    store_ranks(tmp_path, ["number"] * 4 + ["string"])
+    with open_store(tmp_path) as store:
+        aliases.add_field(store.db, "search", "default", "response", "rank", "*")
+        aliases.add_tool(store.db, "search", "find")
+    with Reader(tmp_path) as reader:
+        assert [(c.kind, c.field) for c in diff(reader, Subject("find", "default")).changes] == [
+            ("type", "*")
+        ]
 
 
 def test_a_parent_that_went_stands_for_its_children():

@@ -7,7 +7,7 @@ import typer
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment, Since, Until, parse_range
-from toolpulse.cli.stored import has_data, no_data, number, print_nothing, shares
+from toolpulse.cli.stored import BIN_DIGITS, has_data, no_data, number, print_nothing, shares
 from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
@@ -69,7 +69,14 @@ def diff(
             if tool is not None and find_tool(reader.db, tool) != subject.tool:
                 raise ToolPulseError(f"Incident {around.id} is about {subject.tool!r}, not {tool!r}.")
         found = queries.diff(reader, subject, incident=around, since=start, until=end, baseline=baseline)
-    return output.print_json(found.document()) if as_json else _print_diff(found)
+        past = [i for i in incidents.load_for_tool(reader.db, *subject) if i.severity != "notice"]
+    if as_json:
+        return output.print_json(found.document())
+    _print_diff(found)
+    if past and not found.incident:
+        output.say()
+        output.say(f"`toolpulse diff --incident {past[0].id}` shows its latest incident.", style="dim")
+    return None
 
 
 def _print_diff(found: "Diff") -> None:
@@ -123,5 +130,7 @@ def _describe(kind: str, outcomes: dict[str, float]) -> str | None:
 
     if kind not in BIN_UNITS:
         return shares(outcomes) or None
-    low, median, high = (number(Aspect(1, outcomes).quantile(level) or 0) for level in (0.05, 0.5, 0.95))
+    low, median, high = (
+        number(Aspect(1, outcomes).quantile(level) or 0, BIN_DIGITS) for level in (0.05, 0.5, 0.95)
+    )
     return f"about {median}{BIN_UNITS[kind]}" + ("" if low == high else f" ({low} to {high})")

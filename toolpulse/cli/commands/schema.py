@@ -9,13 +9,14 @@ from toolpulse.calls import WINDOW
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment, Since, Until, parse_range
-from toolpulse.cli.stored import has_data, no_data, number, print_nothing, shares
+from toolpulse.cli.stored import BIN_DIGITS, has_data, no_data, number, print_nothing, shares
 from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
     from toolpulse.store.queries.shapes import FieldStats
 
 RANGE_UNITS: Final = {"number": "", "length": " characters", "count": " items"}
+FORMAT_NAMES: Final = {"number": "number as text"}
 USUAL_RANGE: Final = (0.05, 0.95)
 BIN_WIDTH: Final = 2**0.5
 EDGE_SLACK: Final = 0.05  # stored edges are rounded
@@ -72,7 +73,9 @@ def schema(
     for side in ("response", "request"):
         output.say()
         if rows := [_row(stats) for stats in seen.fields if stats.side == side and stats.calls]:
-            output.print_table((side.title(), "Type", "Present", "Usual values"), rows, right=("Present",))
+            output.print_table(
+                (side.title(), "Type", "Present", "Usual values (ranges are rough)"), rows, right=("Present",)
+            )
         else:
             output.say(f"No {side} body was profiled.")
     return None
@@ -87,12 +90,13 @@ def _usual_values(stats: "FieldStats") -> str:
     if values := stats["value"].shares:
         parts = [shares(values)]
     else:
-        formats = stats["format"].shares
+        formats = {FORMAT_NAMES.get(name, name): share for name, share in stats["format"].shares.items()}
         parts = [shares(formats)] if set(formats) - {"text"} else []
     for aspect, unit in RANGE_UNITS.items():
         low, high = map(stats[aspect].quantile, USUAL_RANGE)
         if low is not None and high is not None and not (values and aspect == "length"):
-            parts.append(_span(low, high, whole=bool(unit)) + unit)
+            span = _span(low, high, whole=bool(unit))
+            parts.append(span + (unit.removesuffix("s") if span == "1" else unit))
     return "; ".join(parts)
 
 
@@ -101,4 +105,5 @@ def _span(low: float, high: float, *, whole: bool) -> str:
     low, high = min(low, low * BIN_WIDTH), max(high, high * BIN_WIDTH)
     if whole:  # the upper edge is not in the bin
         low, high = math.ceil(low - EDGE_SLACK), max(math.ceil(high - EDGE_SLACK) - 1, 0)
-    return number(low) if low >= high else f"{number(low)} to {number(high)}"
+    ends = [number(end, BIN_DIGITS) for end in (low, high)]
+    return ends[0] if low >= high else " to ".join(ends)

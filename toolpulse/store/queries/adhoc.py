@@ -15,6 +15,7 @@ from toolpulse.errors import ToolPulseError
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.views import definitions, literal
 
+QUERY_OPENINGS: Final = (b"SELECT", b"FROM", b"WITH", b"PIVOT")
 ZONED_TIME: Final = "timestamp with time zone"
 
 
@@ -42,8 +43,7 @@ def iso_time(expression: str) -> str:
 
 
 def _ask(duck: duckdb.DuckDBPyConnection, query: str) -> Answer:
-    _refuse_writes(duck, query)
-    relation = duck.sql(query)
+    relation = duck.sql(_reading_statement(duck, query))
     values = (f"to_json({_plain(f'#{i}', kind)})::VARCHAR" for i, kind in enumerate(relation.types, start=1))
     encoded = relation.project(", ".join(f"{value} AS c{i}" for i, value in enumerate(values)))
     batches = iter(pa.RecordBatchReader.from_stream(encoded))
@@ -53,24 +53,25 @@ def _ask(duck: duckdb.DuckDBPyConnection, query: str) -> Answer:
     return Answer(_unique(relation.columns), _rows(chain(first, _translated(batches))))
 
 
-def _refuse_writes(duck: duckdb.DuckDBPyConnection, query: str) -> None:
-    # PIVOT comes apart into statements that have no text of their own, and then its SELECT.
+def _reading_statement(duck: duckdb.DuckDBPyConnection, query: str) -> str:
+    """The query without its semicolon, if it is a single statement that only reads."""
+    # Where DuckDB splits a PIVOT into several statements, only the last has a text.
     statements = [s for s in duck.extract_statements(query) if s.query or s.type.name == "SELECT"]
     if len(statements) != 1:
         raise ToolPulseError(f"Give one query, not {len(statements)}.")
-    if statements[0].type.name == "EXPLAIN":
-        # EXPLAIN ANALYZE runs what it explains.
-        text = statements[0].query
-        for start, _ in duckdb.tokenize(text):
-            rest = text.encode()[start:].decode()
-            if not rest.upper().startswith(("EXPLAIN", "ANALYZE")):
-                return _refuse_writes(duck, rest)
-    if statements[0].type.name != "SELECT":
+    text = (statements[0].query or query).encode()
+    starts = [start for start, kind in duckdb.tokenize(text.decode()) if kind.name != "comment"]
+    # EXPLAIN ANALYZE runs what it explains, so the word after it decides.
+    rests = (text[start:].upper() for start in starts)
+    opening = next((rest for rest in rests if not rest.startswith((b"EXPLAIN", b"ANALYZE"))), b"")
+    if statements[0].type.name != "SELECT" and not (
+        statements[0].type.name in ("EXPLAIN", "MULTI") and opening.startswith(QUERY_OPENINGS)
+    ):
         raise ToolPulseError(
             "This command only reads. To write calls to a file use `toolpulse export`, and to remove data "
             "use `toolpulse purge`."
         )
-    return None
+    return text[: next((start for start in starts if text.startswith(b";", start)), None)].decode() + "\n"
 
 
 def _plain(expression: str, kind: DuckDBPyType, depth: int = 0) -> str:

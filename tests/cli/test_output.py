@@ -1,0 +1,30 @@
+import pytest
+
+from toolpulse.cli import output
+
+HOSTILE = "[bold red]x[/] :smile: \x1b[2J\r\n\u202e\ud800"
+SPELLED_OUT = r"[bold red]x[/] :smile: \x1b[2J\r\n\u202e\ud800"
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        output.say,
+        lambda text: output.print_table([text], []),
+        lambda text: output.print_table([""], [[text]]),
+        lambda text: output.print_facts({"": text}),
+    ],
+)
+def test_text_never_becomes_markup_or_control_codes(show, capsys):
+    show(HOSTILE)
+    assert capsys.readouterr().out.strip() == SPELLED_OUT
+
+
+def test_a_pipe_gets_whole_lines(capsys):
+    output.print_table(["n", "text"], [[1, "word " * 99 + "end"], [None, "é"]], right=["n"])
+    assert capsys.readouterr().out == f"n  text\n1  {'word ' * 99}end\n-  é\n"
+
+
+def test_a_share_is_never_rounded_to_never_or_always():
+    shown = [output.percent(share) for share in (0, 0.00001, 0.024, 0.5, 0.996, 0.99999, 1)]
+    assert shown == ["0%", "<0.1%", "2.4%", "50%", "99.6%", ">99.9%", "100%"]
