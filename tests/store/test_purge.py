@@ -1,14 +1,17 @@
+import json
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pyarrow.parquet as pq
 
 from tests.support.stored import START, calls, frame, incident, open_store, outcomes, query, status, window
 from toolpulse.calls import HOUR, WINDOW
-from toolpulse.store import actions, aliases, incidents, tools
+from toolpulse.store import actions, aliases, incidents, state, tools
 from toolpulse.store.purge import purge
 
 SECRET = "ada-lovelace-was-here"
@@ -61,6 +64,30 @@ def test_a_purged_tool_is_in_no_file_when_the_purge_returns(tmp_path):
     assert (action.action, action.detail["tool"], action.detail["since"]) == ("purge", "crm", None)
     for view in ("calls", "windows", "fields", "examples", "incidents", "tools"):
         assert query(folder, f"SELECT DISTINCT tool FROM {view}") == [("search",)]
+
+
+def test_the_command_also_removes_what_the_monitor_learned(tmp_path):
+    lines = (
+        {"time": START + i, "tool": tool, "request": {"q": i}, "response": {key: key}}
+        for i in range(20)
+        for tool, key in (("crm", SECRET), ("search", "harmless"))
+    )
+    (tmp_path / "calls.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    folder = tmp_path / "data"
+
+    def run(*arguments):
+        subprocess.run([sys.executable, "-m", "toolpulse", *arguments, "--data-dir", folder], check=True)
+
+    def checkpoint_names():
+        with closing(state.connect(folder)) as db:
+            return [name for (name,) in db.execute("SELECT namespace || key FROM checkpoints")]
+
+    run("replay", tmp_path / "calls.jsonl")
+    assert any("crm" in name for name in checkpoint_names())
+    run("purge", "crm", "--yes")
+    assert files_holding(folder, SECRET) == []
+    assert not any("crm" in name for name in checkpoint_names())
+    assert query(folder, "SELECT tool, calls FROM tools") == [("search", 20)]
 
 
 def test_a_range_takes_its_calls_and_the_windows_and_incidents_that_touch_it(tmp_path):

@@ -133,4 +133,6 @@ def _describe(kind: str, outcomes: dict[str, float]) -> str | None:
     low, median, high = (
         number(Aspect(1, outcomes).quantile(level) or 0, BIN_DIGITS) for level in (0.05, 0.5, 0.95)
     )
-    return f"about {median}{BIN_UNITS[kind]}" + ("" if low == high else f" ({low} to {high})")
+    spread = "" if low == high else f" ({low} to {high})"
+    zeros = f", {output.percent(outcomes['0'])} zero" if spread and "0" in outcomes else ""
+    return f"about {median}{BIN_UNITS[kind]}{spread}{zeros}"

@@ -31,12 +31,14 @@ def purge(
 
     Example: toolpulse purge crm_lookup --until 2026-05-01 --yes
     """
+    from toolpulse.monitor.settle import settle
     from toolpulse.store import actions
     from toolpulse.store import purge as purging
     from toolpulse.store.queries.reader import Reader
     from toolpulse.store.queries.scope import find_tool
 
-    folder = settings_from(config, data_dir).data_dir
+    settings = settings_from(config, data_dir)
+    folder = settings.data_dir
     start, end = parse_range(since, until)
     if tool is None and start is None and end is None:
         raise ToolPulseError("Say what to purge: a tool, a range with --since or --until, or both.")
@@ -61,6 +63,8 @@ def purge(
             raise ToolPulseError(f"{plan} Add --yes to go ahead.")
         typer.confirm(f"{plan} Go ahead?", abort=True, err=True)
     removed = remove(pretend=dry_run)
+    if not dry_run and not settle(settings):
+        output.note("The monitor is busy. It will drop what it learned from these calls when it catches up.")
     if as_json:
         output.print_json({"dry_run": dry_run, "rows": removed})
     else:
