@@ -10,7 +10,7 @@ import re
 import zlib
 from functools import lru_cache
 from itertools import islice, pairwise
-from typing import Any, Final
+from typing import Any, Final, Literal
 from urllib.parse import unquote
 
 REDACTED: Final = "[redacted]"
@@ -292,16 +292,24 @@ def _scrub_parameter(parameter: str) -> str:
         return _with_checksum(parameter)
     if not value:
         return parameter
-    key = unquote(name)
-    if _DOUBTFUL_PARAMETER.fullmatch(key) or (key == "code" and len(value) >= MIN_UNGUESSABLE_LENGTH):
-        value = _with_checksum(value)
-    elif is_secret_key(key) or key.lower() in _SECRET_PARAMETERS:
+    kind = _parameter_kind(name[-MAX_KEY_TEXT:])
+    if kind == "secret":
         value = URL_REDACTED
+    elif kind == "doubtful" or (name == "code" and len(value) >= MIN_UNGUESSABLE_LENGTH):
+        value = _with_checksum(value)
     else:
-        text = unquote(value)
+        text = unquote(value) if "%" in value else value
         if _is_token(text) or (("=" in text or ":" in text) and _holds_credential(text)):
             value = _with_checksum(value)
     return name + equals + value
+
+
+@lru_cache(maxsize=4096)
+def _parameter_kind(name: str) -> Literal["doubtful", "secret", "plain"]:
+    key = unquote(name)
+    if _DOUBTFUL_PARAMETER.fullmatch(key):
+        return "doubtful"
+    return "secret" if is_secret_key(key) or key.lower() in _SECRET_PARAMETERS else "plain"
 
 
 def _holds_credential(text: str) -> bool:

@@ -67,7 +67,7 @@ class Context:
             skipped=response.skipped,
         )
         for key in _LABELS.intersection(meta):
-            if (text := label(meta[key])) is not None:
+            if (value := meta[key]) is not None and (text := label(value)) is not None:
                 setattr(call, key, text)
         if url := get("url"):
             call.url = shorten(url, MAX_URL)

@@ -106,7 +106,7 @@ class Exchange:
 
     def call(self, tool: str, request: Body = NO_BODY, response: Body = NO_BODY, **overrides: Any) -> Call:
         """A call with this exchange's labels. If it yields several, give each its own `id`."""
-        fields = {
+        fields: dict[str, Any] = {
             "tool": tool,
             "host": self.address.host,
             "url": self.address.url,

@@ -19,7 +19,7 @@ MAX_HELD_BYTES: Final = 64 * 1024 * 1024
 MAX_IDLE_SECONDS: Final = DAY
 
 _SAVED_LABELS: Final = ("tool", "agent", "session", "release", "environment", "trace_id", "parent_id")
-_SAVED_FACTS: Final = ("id", "time", "source", "probe", "method", "status", "streaming")
+_SAVED_FACTS: Final = ("id", "time", "source", "probe", "method", "status", "streaming", "model_api")
 
 
 class _Stream:
@@ -144,7 +144,7 @@ class HttpDecoder(RecordDecoder):
 
 def _saved(stream: _Stream) -> dict[str, Any]:
     exchange = stream.exchange
-    meta = {key: exchange.meta[key] for key in _SAVED_FACTS if key in exchange.meta}
+    meta: dict[str, Any] = {key: exchange.meta[key] for key in _SAVED_FACTS if key in exchange.meta}
     meta |= {key: label(exchange.meta[key]) for key in _SAVED_LABELS if key in exchange.meta}
     meta["url"] = exchange.address.url
     meta["response_headers"] = {

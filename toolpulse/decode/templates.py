@@ -137,7 +137,8 @@ class Templates:
             if not (node.methods or node.children or node.folded or trail[-1].folded):
                 del trail[-1].children[segment]
                 self._nodes -= 1
-        if not (root.methods or root.children) and self._hosts.learning.pop(host, None):
+        if not (root.methods or root.children) and host in self._hosts.learning:
+            del self._hosts.learning[host]
             self._nodes -= 1
         self._dumped = b""
 

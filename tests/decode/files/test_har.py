@@ -117,3 +117,8 @@ def test_a_bad_entry_and_a_cut_end_are_reported_and_the_rest_loads(load):
     assert len(calls) == 1
     assert "entry 1 (line 1): it is not a HAR entry" in bad
     assert "cut short" in cut
+
+
+def test_an_archive_pasted_with_a_remark_and_a_fence(load):
+    text = archive(entry(), indent=1)
+    assert load(f"// from staging\n```json\n{text}\n```\n") == load(text)

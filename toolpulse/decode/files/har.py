@@ -23,7 +23,8 @@ from toolpulse.spool.records import Record
 SOURCE: Final = "har"
 INLINE_SCHEMES: Final = ("data:", "blob:")
 
-_START = re.compile(r'\{\s*(?:"[^"]*"\s*:\s*"[^"]*"\s*,\s*)*"log"\s*:\s*\{')
+# Lines of remarks or a Markdown fence may come first.
+_START = re.compile(r'(?:(?:#|//|```).*+\s*+)*+\{\s*(?:"[^"]*"\s*:\s*"[^"]*"\s*,\s*)*"log"\s*:\s*\{')
 _LOG_MEMBER = re.compile(r'"(?:entries|creator|pages)"\s*:')
 _CHARSET = re.compile(r";\s*charset=[^;]*", re.IGNORECASE)
 _ENTRIES = re.compile(r'"entries"\s*:\s*\[')
@@ -143,7 +144,9 @@ def _body(content: _Content, side: str, meta: dict[str, Any], size: Any) -> byte
         return content.text.encode()
     if content.params:
         headers["content-type"] = FORM
-        return urlencode([(param.get("name"), param.get("value") or "") for param in content.params]).encode()
+        return urlencode(
+            [(str(param.get("name")), param.get("value") or "") for param in content.params]
+        ).encode()
     if _positive(size) or (content.text is None and side == "response"):
         meta[f"{side}_skipped"] = NOT_RECORDED
     return b""
