@@ -6,15 +6,21 @@ from toolpulse.decode.conditions import ConditionDecoder
 from toolpulse.decode.graphql import GraphQL
 from toolpulse.decode.interfaces import DecoderFactory, ProtocolFactory
 from toolpulse.decode.jsonrpc import JsonRpc
+from toolpulse.decode.mcp.http import McpHttp
+from toolpulse.decode.mcp.stdio import McpStdio
+from toolpulse.decode.models.protocol import ModelApis
 from toolpulse.decode.rest import Rest
 
 # By the kind of record. The kinds `http` and `http_chunk` go to the protocols.
 DECODERS: Final[dict[str, DecoderFactory]] = {
     "condition": ConditionDecoder,
+    "mcp_stdio": McpStdio,
 }
 
 # The first to claim an exchange gets it, and REST claims all.
 PROTOCOLS: Final[dict[str, ProtocolFactory]] = {
+    "models": ModelApis,
+    "mcp": McpHttp,
     "jsonrpc": JsonRpc,
     "graphql": GraphQL,
     "rest": Rest,

@@ -1,0 +1,218 @@
+"""Follows what each server lists, raises conditions when that changes, and checks answers against it.
+
+A list may depend on the client's credentials, which are never seen. So a listing is only compared with the
+last one of the same *audience*: the same address, environment, agent and client program.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Final
+
+import msgspec
+
+from toolpulse.calls import DAY, Breach, Condition
+from toolpulse.contracts import Check, schema_check
+from toolpulse.decode.context import Context
+from toolpulse.decode.digests import digest
+from toolpulse.decode.jsontext import too_deep
+from toolpulse.decode.labels import label
+from toolpulse.decode.mcp.changes import Difference, Verdict, differences, judge
+from toolpulse.decode.mcp.definitions import Definition, Fact, define
+from toolpulse.decode.mcp.messages import Message, Peer
+from toolpulse.decode.mcp.results import STRUCTURED
+from toolpulse.decode.recent import Recent
+from toolpulse.errors import ToolPulseError
+from toolpulse.paths import WHOLE_BODY
+from toolpulse.redact import excerpt
+
+MAX_TOOLS: Final = 2000  # in one listing
+MAX_LISTING_BYTES: Final = 16 * 1024**2  # each for audiences, sessions and unfinished listings
+LEAST_LISTING_BYTES: Final = 8 * 1024  # what a listing counts for, however short
+MAX_CHANGES: Final = 10_000
+MAX_CHECKS: Final = 500
+MAX_SENTENCE: Final = 500
+ADOPTED_AFTER: Final = 3 * DAY  # as the monitor adopts a page that is left alone
+REMEMBERED_FOR: Final = 30 * DAY
+# A difference that came and went may be another client's view. It counts again once it has stayed this long.
+SETTLED_AFTER: Final = DAY
+
+Listing = dict[str, Definition]  # by the tool's full name
+
+
+class _Change(msgspec.Struct):
+    """One fact that differs, or lately differed, from what it was."""
+
+    tool: str
+    original: Fact | None
+    since: float
+    holders: dict[str, Fact | None] = {}  # what the audiences see that don't see the original
+    raised: Verdict | None = None
+    withheld: Difference | None = None
+    went_back: bool = False
+
+
+class _Saved(msgspec.Struct):
+    definitions: list[Definition] = []
+    audiences: dict[str, dict[str, str]] = {}
+    changes: dict[str, _Change] = {}
+
+
+def _size(listing: Listing) -> int:
+    return max(LEAST_LISTING_BYTES, sum(definition.size for definition in listing.values()))
+
+
+class Catalog:
+    def __init__(self, context: Context, saved: Any) -> None:
+        self._context = context
+        state = msgspec.convert(saved or {}, _Saved)
+        known = {definition.id: definition for definition in state.definitions}
+        listings = (
+            (audience, {tool: known[each] for tool, each in tools.items()})
+            for audience, tools in state.audiences.items()
+        )
+        self._audiences: Recent[Listing] = Recent(MAX_LISTING_BYTES, listings, _size, self._evicted)
+        self._sessions: Recent[Listing] = Recent(MAX_LISTING_BYTES, weight=_size)
+        self._unfinished: Recent[Listing] = Recent(MAX_LISTING_BYTES, weight=_size, evicted=self._evicted)
+        self._changes: Recent[_Change] = Recent(MAX_CHANGES, state.changes.items())
+        self._checks: Recent[Check] = Recent(MAX_CHECKS)
+
+    def page(
+        self, peer: Peer, client: str, cursor: str | None, result: Message, time: float
+    ) -> Iterator[Condition]:
+        """Takes one page of a listing. `cursor` is the digest of the one that it was asked for with."""
+        audience, tools = self._audience(peer, client), result.get("tools")
+        earlier = {} if cursor is None else self._unfinished.pop(digest(audience, peer.session, cursor))
+        if earlier is None or not isinstance(tools, list):
+            self._context.count("dropped", "mcp_listing_incomplete")
+            return
+        if len(earlier) + len(tools) > MAX_TOOLS or too_deep(tools):
+            self._context.count("dropped", "mcp_listing_too_large")
+            return
+        named = (tool for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str))
+        listing = earlier | {peer.tool(tool["name"]): define(tool) for tool in named}
+        if result.get("nextCursor") is not None:  # even an empty one means more
+            self._unfinished.put(digest(audience, peer.session, digest(result["nextCursor"])), listing)
+            return
+        previous, own = self._audiences.get(audience), self._sessions.get(digest(audience, peer.session))
+        self._audiences.put(audience, listing)
+        if peer.session:
+            self._sessions.put(digest(audience, peer.session), listing)
+        if previous is not None:
+            yield from self._compare(peer, audience, previous, listing, own or {}, time)
+
+    def breaches(self, peer: Peer, client: str, tool: str, result: Message) -> tuple[Breach, ...]:
+        """By the schema that this session was given, since old and new servers may run side by side."""
+        audience = self._audience(peer, client)
+        listing = self._sessions.get(digest(audience, peer.session)) or self._audiences.get(audience) or {}
+        definition = listing.get(tool)
+        if definition is None or definition.output_schema is None:
+            return ()
+        if STRUCTURED not in result:
+            return (Breach(None, f"required {STRUCTURED}"),)
+        try:
+            check = self._checks.get(definition.id) or schema_check(definition.output_schema)
+        except ToolPulseError:
+            check = self._unchecked
+        self._checks.put(definition.id, check)
+        try:
+            return check(result[STRUCTURED])
+        except RecursionError:  # a schema that refers to itself without end
+            return self._unchecked(None)
+
+    def expire(self, now: float) -> None:
+        self._changes.take(lambda change: now - change.since > REMEMBERED_FOR)
+
+    def dump(self) -> Any:
+        audiences = self._audiences.items()
+        definitions = {each.id: each for _, listing in audiences for each in listing.values()}
+        ids = {key: {tool: each.id for tool, each in listing.items()} for key, listing in audiences}
+        return msgspec.to_builtins(_Saved(list(definitions.values()), ids, dict(self._changes.items())))
+
+    def forget(self, tool: str) -> None:
+        for listings in (self._audiences, self._sessions, self._unfinished):
+            for _, listing in listings.items():
+                listing.pop(tool, None)
+        self._changes.take(lambda change: change.tool == tool)
+
+    def _compare(
+        self, peer: Peer, audience: str, previous: Listing, listing: Listing, own: Listing, time: float
+    ) -> Iterator[Condition]:
+        for tool in previous | listing:
+            old, new = previous.get(tool), listing.get(tool)
+            for difference in differences(old, new):
+                # One session has one credential, so what changes before its eyes has really changed.
+                witnessed = tool in own and difference in differences(own[tool], new)
+                yield from self._note(peer, audience, tool, difference, witnessed, time)
+        for _, change in self._changes.items():
+            if change.withheld and audience in change.holders and time - change.since >= SETTLED_AFTER:
+                change.since = time
+                yield from self._raise(peer, change, change.withheld, time)
+
+    def _note(
+        self, peer: Peer, audience: str, tool: str, difference: Difference, witnessed: bool, time: float
+    ) -> Iterator[Condition]:
+        key = digest(self._environment(peer), tool, difference.aspect, difference.field)
+        change = self._changes.get(key)
+        if change and change.raised and time - change.since > ADOPTED_AFTER:
+            if audience not in change.holders and difference.new in change.holders.values():
+                return  # a rare client catches up
+            change = None
+        change = change or _Change(tool, difference.old, time)
+        self._changes.put(key, change)
+        if difference.new == change.original and (audience in change.holders or change.holders):
+            change.holders.pop(audience, None)
+            if not change.holders:
+                if change.raised:
+                    yield self._condition(peer, tool, difference, change.raised, time, holds=False)
+                change.raised, change.withheld, change.went_back, change.since = None, None, True, time
+            return
+        if not change.holders:
+            change.since, change.original = time, difference.old
+        change.holders[audience] = difference.new
+        difference = difference._replace(old=change.original)
+        if change.went_back and not (witnessed or change.raised):
+            change.withheld = difference
+        else:
+            yield from self._raise(peer, change, difference, time)
+
+    def _raise(self, peer: Peer, change: _Change, difference: Difference, time: float) -> Iterator[Condition]:
+        verdict, earlier = judge(difference), change.raised
+        change.withheld = None
+        if earlier and (earlier.kind, earlier.severity) == (verdict.kind, verdict.severity):
+            return
+        if earlier:
+            yield self._condition(peer, change.tool, difference, earlier, time, holds=False)
+        change.raised, change.since = verdict, time
+        yield self._condition(peer, change.tool, difference, verdict, time, holds=True)
+
+    def _condition(
+        self, peer: Peer, tool: str, difference: Difference, verdict: Verdict, time: float, holds: bool
+    ) -> Condition:
+        return Condition(
+            time=time,
+            tool=tool,
+            kind=verdict.kind,
+            holds=holds,
+            environment=self._environment(peer),
+            host=label(peer.labels.get("host")),
+            side="request" if difference.aspect == "request" else "response",
+            field=None if difference.field == WHOLE_BODY else label(difference.field),
+            severity=verdict.severity,
+            summary=excerpt(verdict.summary, MAX_SENTENCE),
+            before=verdict.before,
+            after=verdict.after,
+            agents=(peer.labels["agent"],) if "agent" in peer.labels else (),
+            lapses=True,
+        )
+
+    def _environment(self, peer: Peer) -> str:
+        return str(peer.labels.get("environment") or self._context.settings.environment)
+
+    def _audience(self, peer: Peer, client: str) -> str:
+        return digest(peer.server, peer.place, self._environment(peer), peer.labels.get("agent"), client)
+
+    def _unchecked(self, body: Any) -> tuple[Breach, ...]:
+        self._context.count("dropped", "mcp_schema_unusable")
+        return ()
+
+    def _evicted(self, listing: Listing) -> None:
+        self._context.count("dropped", "mcp_listing_forgotten")

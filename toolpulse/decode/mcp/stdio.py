@@ -1,0 +1,102 @@
+"""The lines that `toolpulse mcp` records, as `capture.relay` describes them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Final
+
+from toolpulse.capture.relay import END_BYTES, KIND
+from toolpulse.decode.bodies import Body
+from toolpulse.decode.context import Context
+from toolpulse.decode.interfaces import Decoded, RecordDecoder
+from toolpulse.decode.jsontext import parse_json
+from toolpulse.decode.labels import label
+from toolpulse.decode.mcp.dialogue import CALL, MAX_SESSIONS, Dialogue
+from toolpulse.decode.mcp.messages import Message, Peer, labels_of, parse_messages, request_key
+from toolpulse.decode.mcp.results import Answer
+from toolpulse.decode.operations import MAX_BATCH
+from toolpulse.decode.recent import Recent
+from toolpulse.spool.records import Record
+
+SERVER_EXITED: Final = "server exited"
+
+_TOO_LARGE: Final = Body(skipped="too_large")
+_ID: Final = r'"id"\s*:\s*(-?[1-9]\d*|0|"[^"\\\x00-\x1f]*")'
+_PLAIN_MEMBER: Final = r'\s*"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*'
+_FIRST_ID = re.compile(rf"\{{(?:{_PLAIN_MEMBER},)*\s*{_ID}")
+_LAST_ID = re.compile(rf"{_ID}\s*(?:,{_PLAIN_MEMBER})*\}}$")
+_METHOD = re.compile(rf'\{{(?:(?:{_PLAIN_MEMBER}|\s*{_ID}\s*),)*?\s*"method"\s*:\s*"(?P<method>[^"]*)"')
+_TOOL = re.compile(r'"params"\s*:\s*\{\s*"name"\s*:\s*"([^"\\]+)"')
+
+
+class McpStdio(RecordDecoder):
+    def __init__(self, context: Context, saved: Any) -> None:
+        saved = saved or {}
+        self._context = context
+        self._dialogue = Dialogue(context, saved.get("dialogue"))
+        self._next_numbers: Recent[int] = Recent(MAX_SESSIONS, saved.get("next_numbers", {}).items())
+
+    def decode(self, record: Record) -> Iterator[Decoded]:
+        meta = record.meta
+        channel, number, time = str(meta["connection"]), int(meta["number"]), float(meta["time"])
+        if number > (self._next_numbers.get(channel) or 0):
+            self._dialogue.doubt(channel)
+        self._next_numbers.put(channel, number + 1)
+        if "closed" in meta:
+            self._next_numbers.pop(channel)
+            yield from self._dialogue.close(
+                channel, time, SERVER_EXITED if meta["closed"] == "server" else None
+            )
+            return
+        server = label(meta.get("server")) or "mcp"
+        peer = Peer(server=server, session=channel, source=KIND, labels=labels_of(meta, channel))
+        line = record.request or record.response
+        if meta.get("skipped") or len(line) > self._context.settings.decode.max_body_bytes:
+            yield from self._oversized(peer, record, _outline(line), time)
+            return
+        messages = parse_messages(line.decode("utf-8-sig", "replace"))
+        if not messages:
+            self._context.count("dropped", "mcp_not_a_message")
+        if len(messages) > MAX_BATCH:
+            self._context.counts["dropped", "batch_too_long"] += len(messages) - MAX_BATCH
+        for position, message in enumerate(messages[:MAX_BATCH]):
+            if record.request:
+                yield from self._dialogue.sent(peer, channel, message, f"{meta['id']}.{position}", time)
+            else:
+                yield from self._dialogue.received(peer, channel, message, time)
+
+    def expire(self, now: float) -> Iterator[Decoded]:
+        return self._dialogue.expire(now)
+
+    def dump(self) -> Any:
+        return {"dialogue": self._dialogue.dump(), "next_numbers": dict(self._next_numbers.items())}
+
+    def forget(self, tool: str) -> None:
+        self._dialogue.forget(tool)
+
+    def _oversized(self, peer: Peer, record: Record, outline: Message, time: float) -> Iterator[Decoded]:
+        self._context.count("dropped", "mcp_message_too_large")
+        if record.request:
+            if outline.get("method") == CALL:
+                yield from self._dialogue.sent(
+                    peer, peer.session, outline, record.meta["id"], time, _TOO_LARGE
+                )
+        elif "method" not in outline:
+            if "id" in outline:
+                yield from self._dialogue.fail(
+                    request_key(peer.session, outline["id"]), Answer(_TOO_LARGE), time
+                )
+            else:
+                self._dialogue.doubt(peer.session)
+
+
+def _outline(line: bytes) -> Message:
+    """What a message's two ends tell of it."""
+    head, tail = (end.decode(errors="replace") for end in (line[:END_BYTES], line[-END_BYTES:]))
+    outline: Message = {}
+    if found := _FIRST_ID.match(head) or _LAST_ID.search(tail):
+        outline["id"] = parse_json(found[1])
+    if found := _METHOD.match(head):
+        outline["method"] = found["method"]
+    if found := _TOOL.search(head):
+        outline["params"] = {"name": found[1]}
+    return outline
