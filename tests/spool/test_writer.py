@@ -157,7 +157,8 @@ def test_old_records_expire_without_a_monitor_and_stored_ones_are_not_counted(tm
     [
         ("add('a')", ["a"]),
         (
-            "import atexit, toolpulse.spool.writer as w\natexit.register(lambda: (w._flush_at_exit(), add('a')))",
+            "import atexit, toolpulse.spool.writer as w\n"
+            "atexit.register(lambda: (w._flush_at_exit(), add('a')))",
             ["a"],
         ),
         ("add('a')\nif os.fork():\n    os.wait()\n    add('b')\nelse:\n    add('c')", ["a", "b", "c"]),

@@ -1,5 +1,6 @@
 """What runs inside a supervised process, around its real work."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -38,6 +39,7 @@ def set_on_signal(number: int, event: threading.Event) -> None:
 
 def main(work: Callable[..., None], arguments: tuple[Any, ...], pipe: Connection) -> None:
     control = Control(pipe)
+    logging.basicConfig(format="toolpulse: %(processName)s: %(message)s")
     # A terminal signals the whole group, but the supervisor decides who stops when.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)

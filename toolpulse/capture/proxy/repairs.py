@@ -9,7 +9,8 @@ from typing import Any
 
 import h11
 from mitmproxy.proxy import events
-from mitmproxy.proxy.layers.http import HttpStream, RequestHeaders, _http1
+from mitmproxy.proxy.layers.http import HttpStream, _http1
+from mitmproxy.proxy.layers.http._events import RequestHeaders
 
 # Any 1xx but 101, with its headers.
 _INTERIM_RESPONSE = re.compile(rb"HTTP/1\.[01] 1(?!01)\d\d\b.*?\n\r?\n", re.DOTALL)

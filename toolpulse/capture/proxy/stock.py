@@ -38,7 +38,7 @@ class ToolPulse:
                 Path(file) if file else None, data_dir=ctx.options.toolpulse_data_dir or None
             )
         except ToolPulseError as error:
-            raise exceptions.OptionsError(str(error)) from None
+            raise exceptions.OptionsError(str(error)) from None  # type: ignore[no-untyped-call]
 
     def running(self) -> None:
         settings = self._settings or load_settings()
