@@ -7,6 +7,7 @@ from tests.support.alerting import Outbox, healed, incident
 from toolpulse.alerts import queue, status
 from toolpulse.calls import DAY, HOUR
 from toolpulse.demo.receiver import Reply
+from toolpulse.store import incidents
 
 
 def test_an_hour_of_throttling_loses_nothing(outbox, pagerduty):
@@ -74,11 +75,20 @@ def test_a_refused_connection_is_shown_and_retried(tmp_path, pagerduty):
     assert (channel.pending, "Connection refused" in channel.last_error) == (1, True)
 
 
-def test_a_removed_channel_is_shown_then_given_up_on_then_forgotten(outbox):
+def test_a_removed_channel_is_shown_and_in_the_end_given_up_on(outbox):
     outbox.announce("trigger", incident())
-    outbox.announce("resolve", healed(incident()))
-    seen = []
-    for days in (0, 4, 31):
-        queue.tidy(outbox.db, set(), time.time() + days * DAY)
-        seen.append({(sent.state, sent.error) for sent in status.deliveries(outbox.db, "inc-search")})
-    assert seen == [{("pending", queue.NO_SUCH_CHANNEL)}, {("failed", queue.NO_SUCH_CHANNEL)}, set()]
+    for days, state in ((0, "pending"), (4, "failed")):
+        queue.flag_orphans(outbox.db, set(), time.time() + days * DAY)
+        [sent] = status.deliveries(outbox.db, "inc-search")
+        assert (sent.state, sent.error) == (state, queue.NO_SUCH_CHANNEL)
+
+
+def test_an_alert_is_forgotten_with_its_incident_but_not_before_it_is_resolved(outbox):
+    stored, purged, waiting = (incident(name, host=name) for name in ("stored", "purged", "waiting"))
+    incidents.save(outbox.db, healed(stored))
+    outbox.send("trigger", stored, purged, waiting, incident("open"))
+    outbox.send("resolve", healed(stored), healed(purged))
+    outbox.announce("resolve", healed(waiting))
+    queue.forget(outbox.db)
+    assert outbox.db.execute("SELECT tool FROM alerts").fetchall() == [("stored",), ("waiting",), ("open",)]
+    assert "purged" not in "".join(outbox.db.iterdump())

@@ -27,6 +27,13 @@ def test_control_characters_are_spelled_out():
     assert page.replace("\n", "").isprintable()
 
 
+def test_before_and_after_are_not_said_twice():
+    finding = replace(incident().findings[0], summary="went from number to string")
+    assert "- went from number to string (100% of 12 calls)" in render_page(
+        incident(findings=[finding]), Settings()
+    )
+
+
 def test_muted_findings_are_left_out():
     muted = replace(incident().findings[0], summary="hushed", muted=True)
     assert "hushed" not in render_page(incident(findings=[muted]), Settings())

@@ -30,6 +30,7 @@ class Courier:
     def __init__(self, settings: Settings) -> None:
         self._data_dir = settings.data_dir
         channels = Routing(settings).channels
+        self._names = set(channels)
         self._lanes = {Lane(name, channel, settings): threading.Lock() for name, channel in channels.items()}
 
     def run(self, stop: threading.Event) -> None:
@@ -46,12 +47,15 @@ class Courier:
             failed_before = sum(channel.failed for channel in status.channels(db))
             threads = self._start_lanes(stop)
             try:
-                while any(c.pending for c in status.channels(db)) and time.monotonic() < deadline:
+                while self._has_work(db) and time.monotonic() < deadline:
                     time.sleep(POLL_SECONDS / 2)
             finally:
                 stop.set()
             _join(threads, min(STOP_SECONDS, deadline - time.monotonic()))
             return sum(channel.pending + channel.failed for channel in status.channels(db)) == failed_before
+
+    def _has_work(self, db: sqlite3.Connection) -> bool:
+        return any(c.pending for c in status.channels(db) if c.channel in self._names)
 
     def _start_lanes(self, stop: threading.Event) -> list[threading.Thread]:
         threads = [
@@ -74,7 +78,8 @@ class Courier:
             return lane.step(db)
 
     def _tidy(self, db: sqlite3.Connection) -> bool:
-        queue.tidy(db, {lane.name for lane in self._lanes}, time.time())
+        queue.flag_orphans(db, self._names, time.time())
+        queue.forget(db)
         return False
 
     def _keep_doing(

@@ -30,7 +30,9 @@ _EXAMPLES: Final = f"""{_AROUND},
     SELECT time >= to_timestamp($onset) AS during, epoch(time), response
     FROM examples JOIN shares USING (shape_hash)
     WHERE {_OF_TOOL} AND response IS NOT NULL AND time <= to_timestamp($end) AND if(during, after, before) > 0
-    QUALIFY row_number() OVER (PARTITION BY during ORDER BY if(during, after - before, before) DESC, time) = 1"""
+    QUALIFY row_number() OVER (
+        PARTITION BY during ORDER BY if(during, after - before, before) DESC, time
+    ) = 1"""
 
 
 class Traffic(NamedTuple):

@@ -8,7 +8,6 @@ from toolpulse.calls import DAY
 from toolpulse.store.state import transaction
 
 GIVE_UP_SECONDS: Final = 3 * DAY
-HISTORY_SECONDS: Final = 30 * DAY
 NO_SUCH_CHANNEL: Final = "this channel is no longer in the settings"
 
 
@@ -63,16 +62,21 @@ def record(db: sqlite3.Connection, channel: str, queued: Queued | None, outcome:
         )
 
 
-def tidy(db: sqlite3.Connection, channels: set[str], now: float) -> None:
-    """Marks messages that no channel is left to take, and forgets alerts that closed long ago."""
+def flag_orphans(db: sqlite3.Connection, channels: set[str], now: float) -> None:
+    """Marks messages that no channel is left to take."""
     waiting = db.execute("SELECT channel, id, attempts, queued_at, error FROM outbox WHERE state = 'pending'")
     for channel, row_id, attempts, queued_at, error in waiting.fetchall():
         if channel not in channels and (error != NO_SUCH_CHANNEL or now - queued_at > GIVE_UP_SECONDS):
             record(db, channel, Queued(row_id, "", attempts, queued_at), Outcome(NO_SUCH_CHANNEL), now)
+
+
+def forget(db: sqlite3.Connection) -> None:
+    """Deletes the alerts that are over, once retention or a purge has taken all their incidents."""
     old = db.execute(
-        """SELECT id FROM alerts a WHERE closed_at < ?
-           AND NOT EXISTS (SELECT 1 FROM outbox WHERE alert_id = a.id AND state = 'pending')""",
-        (now - HISTORY_SECONDS,),
+        """SELECT id FROM alerts a WHERE closed_at IS NOT NULL
+           AND NOT EXISTS (SELECT 1 FROM outbox WHERE alert_id = a.id AND state = 'pending')
+           AND NOT EXISTS (SELECT 1 FROM alert_members m JOIN incidents i ON i.id = m.incident_id
+                           WHERE m.alert_id = a.id)"""
     ).fetchall()
     if old:
         with transaction(db):

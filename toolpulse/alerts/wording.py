@@ -108,7 +108,7 @@ def render_page(incident: Incident, settings: Settings) -> str:
 
 def _finding_line(finding: Finding) -> str:
     notes = []
-    if finding.before or finding.after:
+    if finding.before not in finding.summary or finding.after not in finding.summary:
         notes.append(f"before: {finding.before or '?'}; now: {finding.after or '?'}")
     if finding.share is not None and finding.calls:
         notes.append(f"{percent(finding.share)} of {finding.calls:,} calls")
