@@ -21,6 +21,7 @@ def test_valid_settings_are_summed_up_without_secrets_or_side_effects(check, tmp
         "The settings are valid.",
         f"  File: {tmp_path}/toolpulse.toml",
         f"  Data folder: {tmp_path}/data",
+        "  Pinned baselines: 0. Contracts: 0.",
         "  Channel slack: page, warning",
         "Warning: TOOLPULSE_WEB_PORT is ignored; did you mean TOOLPULSE_WEB__PORT?",
     ]
@@ -42,6 +43,7 @@ def test_two_pagers_are_a_warning(check):
     ("content", "problem"),
     [
         ("[alerts.pagerdut]", "alerts.pagerdut: unknown key; did you mean alerts.pagerduty?"),
+        ('[tools.search]\ncontract = "gone.json"', "gone.json: cannot read it"),
         ('[web]\nhost = "0.0.0.0"', "web.host is not loopback and no token is set"),
     ],
 )

@@ -22,9 +22,11 @@ def check(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = F
     """
     from toolpulse.alerts.routing import Routing
     from toolpulse.config.loading import stray_variables
+    from toolpulse.monitor.rules import load_rules
     from toolpulse.web.auth import lockout
 
     settings = settings_from(config, data_dir)
+    rules = load_rules(settings)
     if problem := lockout(settings.web):
         raise ToolPulseError(problem)
     channels = Routing(settings).channels
@@ -48,6 +50,7 @@ def check(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = F
     output.say("The settings are valid.")
     output.say("File: ", file or "none", indent=2)
     output.say("Data folder: ", settings.data_dir, indent=2)
+    output.say(f"Pinned baselines: {len(rules.pins)}. Contracts: {len(rules.checks)}.", indent=2)
     for name, channel in channels.items():
         output.say(f"Channel {name}: ", ", ".join(channel.settings.severities) or "nothing", indent=2)
     for warning in warnings:
