@@ -31,9 +31,15 @@ groups:
           summary: ToolPulse is {{ $value | humanizeDuration }} behind its traffic
           description: Alerts come that much later. Give the monitor more CPU, or pass busy hosts through.
 
+      # Only losses that an operator can mend; odd traffic, such as a request never answered, is no alert.
       # Summed first: a reason's series only appears with its first loss, which increase() would miss.
       - alert: ToolPulseDropping
-        expr: increase(sum without (reason) (toolpulse_dropped_total)[15m:1m]) > 0
+        expr: |
+          increase(
+            sum without (reason) (
+              toolpulse_dropped_total{reason=~"other|full|queue_full|expired|disk_error|torn|unknown_version|capture_error|bad_record|unknown_kind"}
+            )[15m:1m]
+          ) > 0
         labels:
           severity: warning
         annotations:
@@ -74,6 +80,15 @@ groups:
         annotations:
           summary: The proxy's CA expires within 3 days
           description: Agents' HTTPS calls will then fail. Renew it, and give agents the new one.
+
+      - alert: ToolPulseBypassed
+        expr: toolpulse_bypassed == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: ToolPulse's bypass has been on for an hour, so no tool is watched
+          description: End it with `toolpulse bypass off`.
 
       - alert: ToolPulseRulesInvalid
         expr: toolpulse_rules_valid == 0

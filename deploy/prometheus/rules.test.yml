@@ -17,6 +17,8 @@ tests:
       - { series: 'toolpulse_alerts_oldest_pending_seconds{channel="pagerduty"}', values: "0 60 120 0x67" }
       - { series: toolpulse_ca_expiry_timestamp_seconds, values: "31536000x70" }
       - { series: toolpulse_rules_valid, values: "1x70" }
+      - { series: toolpulse_bypassed, values: "1x30 0x40" }
+      - { series: 'toolpulse_dropped_total{reason="duplicate_call"}', values: "0+1x70" }
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 65m, exp_samples: [] }
 
@@ -111,3 +113,13 @@ tests:
           - { labels: '{alertname="ToolPulseCaExpiring", instance="a", severity="warning"}', value: 1 }
           - { labels: '{alertname="ToolPulseCaExpiring", instance="b", severity="warning"}', value: 1 }
           - { labels: '{alertname="ToolPulseCaExpiring", instance="b", severity="page"}', value: 1 }
+
+  - name: a bypass that was left on
+    interval: 1m
+    input_series:
+      - { series: 'up{job="toolpulse"}', values: "1x70" }
+      - { series: toolpulse_bypassed, values: "1x70" }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 61m
+        exp_samples: [{ labels: '{alertname="ToolPulseBypassed", severity="warning"}', value: 1 }]

@@ -1,4 +1,4 @@
-"""Compose, kustomize and systemd files pass their own programs, and what they tell ToolPulse is understood."""
+"""Compose, kustomize and systemd files pass their own programs, and ToolPulse understands them."""
 
 import json
 import re

@@ -48,6 +48,7 @@ def busy(tmp_path_factory):
     counters.add(db, "something-new", 4, "x")
     for name, value in {"heartbeat": 1000, "rules_valid": 1, "commit_seconds": 0.5}.items():
         counters.set_gauge(db, name, value)
+    counters.set_gauge(db, "store_bytes", 4096, "calls")
     ensure_authority(outbox.settings)
     return scrape(outbox.settings)
 
@@ -77,6 +78,7 @@ def test_only_incidents_that_call_for_an_alert_are_alerting(busy):
 
 def test_its_own_health(busy):
     assert values(busy, "dropped_total") == [0, 7]
+    assert values(busy, "store_bytes", table="calls") + values(busy, "bypassed") == [4096, 0]
     assert values(busy, "late_calls_total") == [2]
     assert values(busy, "something_new_total", kind="x") == [4]
     assert values(busy, "monitor_heartbeat_timestamp_seconds") == [1000]

@@ -13,6 +13,7 @@ from prometheus_client.core import Metric
 from toolpulse.alerts import status
 from toolpulse.alerts.routing import Routing
 from toolpulse.capture.authority import ca_expires_at
+from toolpulse.capture.bypass import is_bypassed
 from toolpulse.config import Settings
 from toolpulse.spool import folder as spool_folder
 from toolpulse.spool.frames import read_frames
@@ -22,17 +23,21 @@ from toolpulse.web.series.families import OTHER, counter, gauge, single
 
 # The monitor's counters: each one's label, if it has one, and its help.
 COUNTERS: Final = {
-    "dropped": ("reason", "Records that were lost before they could be stored."),
+    "dropped": ("reason", "Records that were lost, or that could not be made into calls."),
     "bodies_skipped": ("reason", "Bodies that passed through, but could not be profiled."),
     "late_calls": (None, "Calls that came too late to alert on. They are still stored."),
     "overflow": ("cap", "Sightings of tools or fields past their cap."),
     "monitor_errors": ("stage", "Faults that the monitor survived."),
+    "future_calls": (None, "Calls whose time lay in the future, and was taken as now."),
+    "store_damaged_files": ("table", "Stored files that were found damaged and set aside."),
 }
-# Its gauges: each one's metric and help.
+# Its gauges: each one's metric, label and help.
 GAUGES: Final = {
-    "heartbeat": ("monitor_heartbeat_timestamp_seconds", "When the monitor last showed life; 0 if never."),
-    "commit_seconds": ("monitor_commit_seconds", "How long the monitor's last commit took."),
-    "rules_valid": ("rules_valid", "0 while edited settings, baselines or contracts fail to load."),
+    "heartbeat": ("monitor_heartbeat_timestamp_seconds", None, "When the monitor last showed life, or 0."),
+    "commit_seconds": ("monitor_commit_seconds", None, "How long the monitor's last commit took."),
+    "rules_valid": ("rules_valid", None, "0 while edited settings, baselines or contracts fail to load."),
+    "store_bytes": ("store_bytes", "table", "The size of the stored data."),
+    "store_files": ("store_files", "table", "The files that hold it."),
 }
 UNKNOWN_LABEL: Final = "kind"
 
@@ -48,8 +53,9 @@ def monitor_metrics(settings: Settings) -> Iterator[Metric]:
         rows = [((value or OTHER,) if label else (), n) for value, n in [("", 0.0), *values.items()]]
         yield counter(_metric_name(name), meaning, [label] if label else [], rows)
     for name, values in ({"heartbeat": {"": 0.0}} | readings).items():
-        metric, meaning = GAUGES.get(name, (_metric_name(name), f"The monitor's reading of {name}."))
-        labels = [UNKNOWN_LABEL] if any(values) else []
+        unknown = _metric_name(name), UNKNOWN_LABEL if any(values) else None, f"The monitor's {name}."
+        metric, label, meaning = GAUGES.get(name, unknown)
+        labels = [label] if label else []
         yield gauge(metric, meaning, labels, [((value,) if labels else (), n) for value, n in values.items()])
 
 
@@ -96,6 +102,9 @@ def host_metrics(settings: Settings) -> Iterator[Metric]:
     yield gauge("build_info", "The version of ToolPulse.", ["version"], [((version("toolpulse"),), 1)])
     yield single(
         "disk_free_bytes", "Free space for the data folder.", shutil.disk_usage(settings.data_dir).free
+    )
+    yield single(
+        "bypassed", "1 while the bypass is on, and nothing is recorded.", is_bypassed(settings.data_dir)
     )
     if expiry := ca_expires_at(settings):
         yield single("ca_expiry_timestamp_seconds", "When the proxy's CA expires.", expiry.timestamp())
