@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.support.exchanges import replay
+from tests.support.exchanges import new_decoder, replay
 from toolpulse.calls import UNKNOWN
 
 
@@ -93,11 +93,14 @@ def test_entries_go_through_the_protocols(one):
     assert call.tool == "api.example/graphql Film"
 
 
-def test_the_bodies_of_passed_through_hosts_are_left_out(one):
-    call = one(
-        request={"url": "https://api.openai.com/v1/responses", "postData": {"text": '{"input": "hi"}'}}
-    )
-    assert (call.request, call.response, call.skipped) == (UNKNOWN, UNKNOWN, "passed_through")
+@pytest.mark.parametrize(
+    ("host", "reason"), [("vault.example", "passed_through"), ("api.openai.com", "model_traffic")]
+)
+def test_the_bodies_of_passed_through_hosts_are_left_out(tmp_path, host, reason):
+    path = tmp_path / "recording"
+    path.write_text(archive(entry({"url": f"https://{host}/v1/responses", "postData": {"text": "[1]"}})))
+    (call,), _ = replay(path, decoder=new_decoder(proxy={"pass_through_hosts": ["vault.example"]}))
+    assert (call.request, call.response, call.skipped) == (UNKNOWN, UNKNOWN, reason)
 
 
 def test_an_inline_url_is_a_call_that_does_not_keep_its_content(one):
