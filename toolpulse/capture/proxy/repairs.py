@@ -1,6 +1,6 @@
 """Mends the cases in which mitmproxy would break traffic that works without it. Only our own worker does so.
 
-Each repair wraps a part of mitmproxy, and has a test that fails without it.
+Each repair wraps a private part of mitmproxy, so run the end-to-end tests against any new release.
 """
 
 import re
