@@ -1,6 +1,6 @@
 """Checks a body against a JSON Schema or a pydantic model, without ever quoting the body."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Final
 
@@ -63,13 +63,18 @@ def model_check(model: Any) -> Check:
             adapter.validate_json(msgspec.json.encode(body), strict=True)
         except ValidationError as error:
             problems = error.errors(include_input=False, include_url=False)[:MOST_ERRORS_READ]
-            return _distinct(_breach(_within(body, p["loc"], p["type"]), p["type"]) for p in problems)
+            return model_breaches(body, ((problem["loc"], problem["type"]) for problem in problems))
         return ()
 
     return check
 
 
-def _within(body: Any, location: tuple[str | int, ...], problem: str) -> list[str | int]:
+def model_breaches(body: Any, problems: Iterable[tuple[Sequence[str | int], str]]) -> tuple[Breach, ...]:
+    """Pydantic's problems, each a location and a type, as breaches of the body that it was given."""
+    return _distinct(_breach(_within(body, location, kind), kind) for location, kind in problems)
+
+
+def _within(body: Any, location: Sequence[str | int], problem: str) -> list[str | int]:
     """Pydantic's locations also name the members of unions, which are no part of the body."""
     path = []
     for position, step in enumerate(location):

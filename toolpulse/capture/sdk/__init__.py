@@ -1,0 +1,1 @@
+"""Capture inside an agent's own process. Standard library only, and no fault here may reach the agent."""
