@@ -9,6 +9,7 @@ from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.config.alerts import AlertSettings
 from toolpulse.config.decode import DecodeSettings
 from toolpulse.config.detection import DetectionSettings, ToolRule
+from toolpulse.config.otel import OtelSettings
 from toolpulse.config.proxy import ProxySettings
 from toolpulse.config.section import Section
 from toolpulse.config.spool import SpoolSettings
@@ -30,6 +31,7 @@ class Settings(Section):
     alerts: AlertSettings = AlertSettings()
     store: StoreSettings = StoreSettings()
     web: WebSettings = WebSettings()
+    otel: OtelSettings = OtelSettings()
 
     _source_file: Path | None = PrivateAttr(default=None)
     _reload: "Callable[[], Settings] | None" = PrivateAttr(default=None)

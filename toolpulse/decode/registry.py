@@ -9,11 +9,15 @@ from toolpulse.decode.jsonrpc import JsonRpc
 from toolpulse.decode.mcp.http import McpHttp
 from toolpulse.decode.mcp.stdio import McpStdio
 from toolpulse.decode.models.protocol import ModelApis
+from toolpulse.decode.otlp.decoder import SpanDecoder
 from toolpulse.decode.rest import Rest
+from toolpulse.decode.sdk import SdkDecoder
 
 # By the kind of record. The kinds `http` and `http_chunk` go to the protocols.
 DECODERS: Final[dict[str, DecoderFactory]] = {
     "condition": ConditionDecoder,
+    "sdk": SdkDecoder,
+    "otlp": SpanDecoder,
     "mcp_stdio": McpStdio,
 }
 

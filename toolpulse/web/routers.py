@@ -2,11 +2,12 @@
 
 from typing import Final
 
-from toolpulse.web import health, metrics
+from toolpulse.web import health, metrics, otlp
 from toolpulse.web.pages import assets
 
 ROUTERS: Final = [
     health.router,
     metrics.router,
+    otlp.router,
     assets.router,
 ]

@@ -1,0 +1,1 @@
+"""OpenTelemetry spans: `wire` reads a request, `conventions` keeps its tool spans, `decoder` makes calls."""

@@ -1,0 +1,64 @@
+"""Records of kind `otlp`: one tool span, whose bodies are its attributes' values as JSON."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Final
+
+from toolpulse.calls import Call
+from toolpulse.decode.bodies import Body, read_text
+from toolpulse.decode.context import Context
+from toolpulse.decode.interfaces import RecordDecoder
+from toolpulse.decode.mcp.results import STRUCTURED, Answer, content_error, read_content, read_result
+from toolpulse.spool.records import Record
+
+SOURCE: Final = "otlp"
+
+_JSON_START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*)?"')
+_MCP_RESULT_KEYS: Final = frozenset({"content", STRUCTURED, "isError", "_meta", "resultType"})
+
+
+class SpanDecoder(RecordDecoder):
+    def __init__(self, context: Context, saved: Any) -> None:
+        self._context = context
+
+    def decode(self, record: Record) -> Iterator[Call]:
+        meta = record.meta
+        request = _body(record.request, meta.get("request_skipped"))
+        answer = _unwrapped(_body(record.response, meta.get("response_skipped"), "response_is_json" in meta))
+        error = meta.get("error") or answer.error
+        yield self._context.call(meta, source=SOURCE, request=request, response=answer.body, error=error)
+
+
+def _body(data: bytes, skipped: str | None, is_json: bool = False) -> Body:
+    if not data:
+        return Body(skipped=skipped)
+    attribute = data.decode()
+    body = read_text(attribute, attribute)
+    text = body.value
+    if not isinstance(text, str):
+        return body
+    if is_json or text.startswith('"'):
+        body = read_text(text, text)
+    if isinstance(body.value, str):
+        body = read_text(body.value)
+    # SDKs cut long attributes without saying so, which must not pass for an answer that stopped being JSON.
+    if body.value is text and _JSON_START.match(text) and not text.lstrip().startswith('"'):
+        return Body(skipped="truncated")
+    return body
+
+
+def _unwrapped(body: Body) -> Answer:
+    """The tool's own answer, where a span holds it in an MCP result or a LangChain message."""
+    value = body.value
+    if not isinstance(value, dict):
+        return Answer(body)
+    message = value.get("data", value) if value.get("type") == "tool" else None
+    if isinstance(message, dict) and {"content", "tool_call_id"} <= message.keys():
+        content = message["content"]
+        error = content_error(content) if message.get("status") == "error" else None
+        return Answer(read_content(content) if isinstance(content, str) else Body(content), error)
+    parts = value.get("content")
+    has_parts = isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts)
+    if value.keys() <= _MCP_RESULT_KEYS and (has_parts or STRUCTURED in value):
+        return read_result(value)
+    return Answer(body)
