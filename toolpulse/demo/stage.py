@@ -11,7 +11,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Final, Self, TypeVar
 
-from toolpulse.capture.address import ProxyAddress, running_proxy
+import httpx
+
+from toolpulse.capture.address import LIVENESS_PATH, running_proxy
 from toolpulse.config import Settings
 from toolpulse.config.detection import DetectionSettings
 from toolpulse.demo import agent, folder, search, week
@@ -72,9 +74,10 @@ class Stage:
         self._simulated = self._stored_searches()
         return self._simulated
 
-    def start_toolpulse(self) -> ProxyAddress:
+    def start_toolpulse(self) -> None:
         self._start("ToolPulse", "run", "--proxy-port", "0", "--port", "0")
-        return self._wait("the proxy to listen", lambda: running_proxy(self.data_dir))
+        proxy = self._wait("the proxy to listen", lambda: running_proxy(self.data_dir))
+        self._wait("the proxy to answer", lambda: _answers(proxy.url + LIVENESS_PATH))
 
     def start_agent(self) -> int:
         """Returns how many of its searches the monitor has seen, once there are enough to call it healthy."""
@@ -125,6 +128,13 @@ class Stage:
     def _stored_searches(self) -> int:
         with closing(state.connect(self.data_dir)) as db:
             return sum(status.calls for status in tools.load_all(db) if status.tool == search.TOOL)
+
+
+def _answers(url: str) -> bool:
+    try:
+        return httpx.get(url, trust_env=False).is_success
+    except httpx.TransportError:
+        return False
 
 
 def _is_users_setting(variable: str) -> bool:

@@ -1,4 +1,4 @@
-"""A simulated week of healthy traffic, as a call log. It runs the demo's own agent and search, without HTTP."""
+"""A simulated week of healthy traffic, as a call log: the demo's own agent and search, without HTTP."""
 
 import json
 import math
