@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Final
@@ -16,6 +17,7 @@ from toolpulse.decode.labels import MAX_LABEL, label, shorten
 from toolpulse.decode.naming import Namer
 from toolpulse.decode.registry import DECODERS, PROTOCOLS
 from toolpulse.decode.templates import Templates
+from toolpulse.decode.twins import Twins
 from toolpulse.errors import ToolPulseError
 from toolpulse.spool.records import Record
 
@@ -49,6 +51,7 @@ class Decoder:
         self._decoders = decoders | dict.fromkeys(http.KINDS, exchanges)
         self._parts: dict[str, Stateful] = {"http": exchanges, **decoders}
         self._parts |= {f"http/{name}": protocol for name, protocol in protocols.items()}
+        self._twins = self._parts["twins"] = Twins(settings.environment, parts.get("twins"))
 
     def decode(self, records: Iterable[Record]) -> list[Decoded]:
         """Never raises: a record that can't be decoded is counted."""
@@ -62,7 +65,7 @@ class Decoder:
                 decoded.extend(decoder.decode(record))
             except Exception as error:
                 self._failed(error)
-        return decoded
+        return self._twins.filter(decoded, time.time())
 
     def expire(self, now: float) -> list[Decoded]:
         """Give up on unanswered requests and endless streams."""
@@ -72,7 +75,11 @@ class Decoder:
                 decoded.extend(part.expire(now))
             except Exception as error:
                 self._failed(error)
-        return decoded
+        return self._twins.filter(decoded, now)
+
+    def drain(self) -> list[Decoded]:
+        """The calls that still wait for a richer twin. `dump` lacks them, so take them before stopping."""
+        return self._twins.drain()
 
     def dump(self) -> bytes:
         """Learned templates and pending pairings, to commit together with the spool's cursors."""
