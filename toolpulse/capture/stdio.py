@@ -64,6 +64,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def _start_relay(options: argparse.Namespace) -> None:
+    for stream in (STDIN, STDOUT):
+        os.fstat(stream)  # a closed one would lend its number to a pipe
     server_input, to_server = os.pipe()
     from_server, server_output = os.pipe()
     if (child := os.fork()) == 0:

@@ -150,6 +150,12 @@ def test_a_difference_that_came_and_went_counts_once_it_stays(server):
     assert server.lists(SHORT, time=START + DAY + 1) == REMOVED
 
 
+def test_a_field_that_has_flapped_can_still_break_in_a_new_way(server):
+    for limit in (INTEGER, INTEGER | {"maximum": 9}, INTEGER):
+        server.lists([tool(inputSchema=shape(limit=limit))])
+    assert server.lists([tool(inputSchema=shape(limit=STRING))]) == [("input_schema", "limit", "page")]
+
+
 def test_a_change_within_one_session_always_counts(server):
     found = [each for tools in (FULL, SHORT, FULL, SHORT) for each in server.lists(tools, mcp_session="s")]
     assert found == REMOVED + BACK + REMOVED

@@ -45,7 +45,8 @@ def test_a_protocol_error_is_an_error():
 def test_a_call_joins_the_trace_in_its_meta():
     pipe = Pipe()
     pipe.client(request("tools/call", name="search", _meta={"traceparent": f"00-{'ab' * 16}-{'cd' * 8}-01"}))
-    assert pipe.server(answer([]))[0].trace_id == "ab" * 16
+    [found] = pipe.server(answer([]))
+    assert (found.trace_id, found.span_id) == ("ab" * 16, "cd" * 8)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,9 @@ LEAST_LISTING_BYTES: Final = 8 * 1024  # what a listing counts for, however shor
 MAX_CHANGES: Final = 10_000
 MAX_CHECKS: Final = 500
 MAX_SENTENCE: Final = 500
-ADOPTED_AFTER: Final = 3 * DAY  # as the monitor adopts a page that is left alone
+# As the monitor adopts a finding that is left alone.
+ADOPTED_AFTER: Final = {"page": 3 * DAY, "warning": DAY, "notice": DAY}
+MAX_VIEWS: Final = 8
 REMEMBERED_FOR: Final = 30 * DAY
 # A difference that came and went may be another client's view. It counts again once it has stayed this long.
 SETTLED_AFTER: Final = DAY
@@ -47,7 +49,7 @@ class _Change(msgspec.Struct):
     holders: dict[str, Fact | None] = {}  # what the audiences see that don't see the original
     raised: Verdict | None = None
     withheld: Difference | None = None
-    went_back: bool = False
+    came_and_went: list[Fact | None] = []
 
 
 class _Saved(msgspec.Struct):
@@ -150,9 +152,9 @@ class Catalog:
     def _note(
         self, peer: Peer, audience: str, tool: str, difference: Difference, witnessed: bool, time: float
     ) -> Iterator[Condition]:
-        key = digest(self._environment(peer), tool, difference.aspect, difference.field)
+        key = digest(peer.environment(self._context), tool, difference.aspect, difference.field)
         change = self._changes.get(key)
-        if change and change.raised and time - change.since > ADOPTED_AFTER:
+        if change and change.raised and time - change.since > ADOPTED_AFTER[change.raised.severity]:
             if audience not in change.holders and difference.new in change.holders.values():
                 return  # a rare client catches up
             change = None
@@ -163,13 +165,15 @@ class Catalog:
             if not change.holders:
                 if change.raised:
                     yield self._condition(peer, tool, difference, change.raised, time, holds=False)
-                change.raised, change.withheld, change.went_back, change.since = None, None, True, time
+                change.raised, change.withheld, change.since = None, None, time
+                if difference.old not in change.came_and_went:
+                    change.came_and_went = [*change.came_and_went, difference.old][-MAX_VIEWS:]
             return
         if not change.holders:
             change.since, change.original = time, difference.old
         change.holders[audience] = difference.new
         difference = difference._replace(old=change.original)
-        if change.went_back and not (witnessed or change.raised):
+        if difference.new in change.came_and_went and not (witnessed or change.raised):
             change.withheld = difference
         else:
             yield from self._raise(peer, change, difference, time)
@@ -192,7 +196,7 @@ class Catalog:
             tool=tool,
             kind=verdict.kind,
             holds=holds,
-            environment=self._environment(peer),
+            environment=peer.environment(self._context),
             host=label(peer.labels.get("host")),
             side="request" if difference.aspect == "request" else "response",
             field=None if difference.field == WHOLE_BODY else label(difference.field),
@@ -204,11 +208,10 @@ class Catalog:
             lapses=True,
         )
 
-    def _environment(self, peer: Peer) -> str:
-        return str(peer.labels.get("environment") or self._context.settings.environment)
-
     def _audience(self, peer: Peer, client: str) -> str:
-        return digest(peer.server, peer.place, self._environment(peer), peer.labels.get("agent"), client)
+        return digest(
+            peer.server, peer.place, peer.environment(self._context), peer.labels.get("agent"), client
+        )
 
     def _unchecked(self, body: Any) -> tuple[Breach, ...]:
         self._context.count("dropped", "mcp_schema_unusable")

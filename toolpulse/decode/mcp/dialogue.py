@@ -13,6 +13,7 @@ from toolpulse.decode.interfaces import Decoded
 from toolpulse.decode.jsontext import too_deep
 from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.catalog import Catalog
+from toolpulse.decode.mcp.itemised import Itemised
 from toolpulse.decode.mcp.messages import Message, Peer, part, request_key, trace_of
 from toolpulse.decode.mcp.results import Answer, read_result
 from toolpulse.decode.recent import Recent
@@ -58,6 +59,7 @@ class _Saved(msgspec.Struct):
     waiting: dict[str, Request] = {}
     clients: dict[str, str] = {}
     catalog: Any = None
+    itemised: dict[str, int] = {}
 
 
 class Dialogue:
@@ -67,6 +69,7 @@ class Dialogue:
         self._context = context
         state = msgspec.convert(saved or {}, _Saved)
         self._catalog = Catalog(context, state.catalog)
+        self._itemised = Itemised(state.itemised)
         self._clients: Recent[str] = Recent(MAX_SESSIONS, state.clients.items())
         self._crowded_out: list[Request] = []
         self._waiting: Recent[Request] = Recent(
@@ -202,12 +205,17 @@ class Dialogue:
             key: {name: value for name, value in msgspec.structs.asdict(each).items() if name != "arguments"}
             for key, each in self._waiting.items()
         }
-        clients = dict(self._clients.items())
-        return {"waiting": msgspec.to_builtins(waiting), "clients": clients, "catalog": self._catalog.dump()}
+        return {
+            "waiting": msgspec.to_builtins(waiting),
+            "clients": dict(self._clients.items()),
+            "catalog": self._catalog.dump(),
+            "itemised": self._itemised.dump(),
+        }
 
     def forget(self, tool: str) -> None:
         self._waiting.take(lambda request: request.subject == tool)
         self._catalog.forget(tool)
+        self._itemised.forget(tool)
 
     def _task_news(self, key: str, state: Message, time: float | None) -> Iterator[Call]:
         call, status = self._waiting.get(key), state.get("status")
@@ -230,7 +238,8 @@ class Dialogue:
         if (error := reply.get("error")) is not None:
             body = Body(skipped="too_deep") if too_deep(error) else Body({"error": error})
             return self._call(request, Answer(body, error or "error"), time)
-        answer = read_result(reply.get("result"))
+        content = part(reply, "result").get("content")
+        answer = self._itemised.as_usual(str(request.subject), read_result(reply.get("result")), content)
         call = self._call(request, answer, time)
         if not (answer.error or answer.body.skipped or request.client.endswith(_UNSTRUCTURED)):
             call.breaches = self._catalog.breaches(

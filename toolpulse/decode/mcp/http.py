@@ -13,6 +13,7 @@ from toolpulse.decode.digests import digest
 from toolpulse.decode.exchange import Exchange
 from toolpulse.decode.interfaces import Decoded, HttpProtocol
 from toolpulse.decode.mcp.addresses import peer_of, post_key, speaks_mcp
+from toolpulse.decode.mcp.availability import HANDSHAKES, Availability
 from toolpulse.decode.mcp.dialogue import (
     CALL,
     LEAST_REQUEST_BYTES,
@@ -55,6 +56,7 @@ class _Saved(msgspec.Struct):
     servers: list[str] = []
     resumable: dict[str, str] = {}
     early: dict[str, float] = {}
+    availability: Any = None
 
 
 class McpHttp(HttpProtocol):
@@ -64,6 +66,7 @@ class McpHttp(HttpProtocol):
         state = msgspec.convert(saved or {}, _Saved)
         self._context = context
         self._dialogue = Dialogue(context, state.dialogue)
+        self._availability = Availability(context, state.availability)
         self._listeners = Listeners(context)
         self._links: Recent[_Link] = Recent(MAX_SESSIONS, state.links.items())
         self._servers: Recent[None] = Recent(MAX_SESSIONS, dict.fromkeys(state.servers).items())
@@ -158,11 +161,14 @@ class McpHttp(HttpProtocol):
         early = {key: each.heard_at for key, each in self._early.items()}
         links, resumable = dict(self._links.items()), dict(self._resumable.items())
         return msgspec.to_builtins(
-            _Saved(self._dialogue.dump(), links, list(self._servers), resumable, early)
+            _Saved(
+                self._dialogue.dump(), links, list(self._servers), resumable, early, self._availability.dump()
+            )
         )
 
     def forget(self, tool: str) -> None:
         self._dialogue.forget(tool)
+        self._availability.forget(tool)
 
     def _is_mcp(self, exchange: Exchange) -> bool:
         address = exchange.address
@@ -211,6 +217,11 @@ class McpHttp(HttpProtocol):
         if exchange.request.skipped:
             yield from self._unread_request(exchange, peer)
         messages = messages_in(exchange.request.value)
+        if messages and exchange.succeeded:
+            yield from self._availability.answered(peer, exchange.time)
+        elif _is_refusal(exchange) and any(message.get("method") in HANDSHAKES for message in messages):
+            error = exchange.error or f"HTTP {exchange.status}"
+            yield from self._availability.refused(peer, exchange.time, error)
         if len(messages) > MAX_BATCH:
             self._context.counts["dropped", "batch_too_long"] += len(messages) - MAX_BATCH
         for position, message in enumerate(messages[:MAX_BATCH]):
@@ -247,6 +258,11 @@ class McpHttp(HttpProtocol):
             self._dialogue.doubt(exchange.notes["channel"])
             if link := self._links.get(exchange.notes["channel"]):
                 link.lossy = True
+
+
+def _is_refusal(exchange: Exchange) -> bool:
+    """Not a 4xx, which is how clients negotiate a revision and learn to sign in."""
+    return bool(exchange.error) or (exchange.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def _own_labels(exchange: Exchange, peer: Peer) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any, Final
 
 import msgspec
 
+from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
 from toolpulse.decode.jsontext import parse_json
 from toolpulse.decode.labels import label
@@ -12,8 +13,8 @@ from toolpulse.decode.operations import as_batch
 
 Message = dict[str, Any]
 
-_LABELS: Final = ("agent", "session", "release", "environment", "trace_id", "parent_id")
-_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-")
+_LABELS: Final = ("agent", "session", "release", "environment", "trace_id", "span_id", "parent_id")
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-([0-9a-f]{16})")
 
 
 class Peer(msgspec.Struct, kw_only=True):
@@ -27,6 +28,9 @@ class Peer(msgspec.Struct, kw_only=True):
 
     def tool(self, name: str) -> str:
         return label(f"{self.server}/{name}") or name
+
+    def environment(self, context: Context) -> str:
+        return str(self.labels.get("environment") or context.settings.environment)
 
 
 def labels_of(meta: dict[str, Any], session: str) -> dict[str, Any]:
@@ -66,4 +70,4 @@ def request_key(channel: str, request_id: Any) -> str:
 
 def trace_of(params: Message) -> dict[str, str]:
     found = _TRACEPARENT.match(str(part(params, "_meta").get("traceparent")))
-    return {"trace_id": found[1]} if found else {}
+    return {"trace_id": found[1], "span_id": found[2]} if found else {}

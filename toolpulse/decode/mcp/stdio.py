@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final
 
+import msgspec
+
 from toolpulse.capture.relay import END_BYTES, KIND
 from toolpulse.decode.bodies import Body
 from toolpulse.decode.context import Context
 from toolpulse.decode.interfaces import Decoded, RecordDecoder
 from toolpulse.decode.jsontext import parse_json
 from toolpulse.decode.labels import label
+from toolpulse.decode.mcp.availability import Availability
 from toolpulse.decode.mcp.dialogue import CALL, MAX_SESSIONS, Dialogue
 from toolpulse.decode.mcp.messages import Message, Peer, labels_of, parse_messages, request_key
 from toolpulse.decode.mcp.results import Answer
@@ -28,27 +31,42 @@ _METHOD = re.compile(rf'\{{(?:(?:{_PLAIN_MEMBER}|\s*{_ID}\s*),)*?\s*"method"\s*:
 _TOOL = re.compile(r'"params"\s*:\s*\{\s*"name"\s*:\s*"([^"\\]+)"')
 
 
+class _Connection(msgspec.Struct):
+    next_number: int = 0
+    mute: bool = True  # the server is known to have sent no message
+
+
+class _Saved(msgspec.Struct):
+    dialogue: Any = None
+    availability: Any = None
+    connections: dict[str, _Connection] = {}
+
+
 class McpStdio(RecordDecoder):
     def __init__(self, context: Context, saved: Any) -> None:
-        saved = saved or {}
+        state = msgspec.convert(saved or {}, _Saved)
         self._context = context
-        self._dialogue = Dialogue(context, saved.get("dialogue"))
-        self._next_numbers: Recent[int] = Recent(MAX_SESSIONS, saved.get("next_numbers", {}).items())
+        self._dialogue = Dialogue(context, state.dialogue)
+        self._availability = Availability(context, state.availability)
+        self._connections: Recent[_Connection] = Recent(MAX_SESSIONS, state.connections.items())
 
     def decode(self, record: Record) -> Iterator[Decoded]:
         meta = record.meta
         channel, number, time = str(meta["connection"]), int(meta["number"]), float(meta["time"])
-        if number > (self._next_numbers.get(channel) or 0):
-            self._dialogue.doubt(channel)
-        self._next_numbers.put(channel, number + 1)
-        if "closed" in meta:
-            self._next_numbers.pop(channel)
-            yield from self._dialogue.close(
-                channel, time, SERVER_EXITED if meta["closed"] == "server" else None
-            )
-            return
         server = label(meta.get("server")) or "mcp"
         peer = Peer(server=server, session=channel, source=KIND, labels=labels_of(meta, channel))
+        connection = self._connections.pop(channel) or _Connection()
+        if number > connection.next_number:
+            self._dialogue.doubt(channel)
+            connection.mute = False
+        if "closed" in meta:
+            error = SERVER_EXITED if meta["closed"] == "server" else None
+            yield from self._dialogue.close(channel, time, error)
+            if error and connection.mute:
+                yield from self._availability.refused(peer, time, error)
+            return
+        connection.next_number = number + 1
+        self._connections.put(channel, connection)
         line = record.request or record.response
         if meta.get("skipped") or len(line) > self._context.settings.decode.max_body_bytes:
             yield from self._oversized(peer, record, _outline(line), time)
@@ -56,6 +74,9 @@ class McpStdio(RecordDecoder):
         messages = parse_messages(line.decode("utf-8-sig", "replace"))
         if not messages:
             self._context.count("dropped", "mcp_not_a_message")
+        elif record.response:
+            connection.mute = False
+            yield from self._availability.answered(peer, time)
         if len(messages) > MAX_BATCH:
             self._context.counts["dropped", "batch_too_long"] += len(messages) - MAX_BATCH
         for position, message in enumerate(messages[:MAX_BATCH]):
@@ -68,10 +89,13 @@ class McpStdio(RecordDecoder):
         return self._dialogue.expire(now)
 
     def dump(self) -> Any:
-        return {"dialogue": self._dialogue.dump(), "next_numbers": dict(self._next_numbers.items())}
+        return msgspec.to_builtins(
+            _Saved(self._dialogue.dump(), self._availability.dump(), dict(self._connections.items()))
+        )
 
     def forget(self, tool: str) -> None:
         self._dialogue.forget(tool)
+        self._availability.forget(tool)
 
     def _oversized(self, peer: Peer, record: Record, outline: Message, time: float) -> Iterator[Decoded]:
         self._context.count("dropped", "mcp_message_too_large")
