@@ -18,6 +18,7 @@ from markupsafe import Markup
 from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.errors import ToolPulseError
 from toolpulse.web import auth
+from toolpulse.web.api.routing import explain
 from toolpulse.web.pages import assets, formats
 from toolpulse.web.pages.navigation import NAVIGATION
 
@@ -99,8 +100,7 @@ class _PageRoute(APIRoute):
                 page.headers.update(error.headers or {})
                 return page
             except RequestValidationError as error:
-                faults = (f"`{fault['loc'][-1]}`: {fault['msg']}." for fault in error.errors())
-                return _problem(request, HTTPStatus.BAD_REQUEST, " ".join(faults))
+                return _problem(request, HTTPStatus.BAD_REQUEST, explain(error))
             except ToolPulseError as error:
                 return _problem(request, HTTPStatus.BAD_REQUEST, str(error))
 

@@ -20,10 +20,10 @@ function decorate(root) {
 
 // Replaces each element marked data-live with the one of the same id in a fresh copy of the page.
 let latestRefresh = 0;
-async function refresh() {
+async function refresh(unless = () => false) {
   const mine = ++latestRefresh;
   const text = await fetch(address("")).then((answer) => (answer.ok ? answer.text() : null)).catch(() => null);
-  if (mine !== latestRefresh) return;
+  if (mine !== latestRefresh || unless()) return;
   document.getElementById("offline").hidden = text !== null;
   if (text === null) return;
   const fresh = new DOMParser().parseFromString(text, "text/html");
@@ -36,9 +36,13 @@ async function refresh() {
   }
 }
 
-function refreshUnlessBusy() {
-  const busy = document.querySelector("dialog[open], [data-live] details[open], [data-live] :focus-visible");
-  if (document.querySelector("[data-live]") && !document.hidden && !busy && !getSelection().toString()) refresh();
+function isInUse() {
+  const held = "dialog[open], [data-live] details[open], [data-live] :focus-visible";
+  return Boolean(document.querySelector(held) || getSelection().toString());
+}
+
+function refreshIfSeen() {
+  if (document.querySelector("[data-live]") && !document.hidden) refresh(isInUse);
 }
 
 async function copy(button) {
@@ -68,8 +72,7 @@ async function write(form, button) {
     const answer = await fetch(address(form.dataset.api), { method: "POST", headers, body });
     const { detail, applied } = await answer.json();
     if (applied) return location.reload();
-    if (answer.ok) output.value = "Recorded. The monitor is busy, and will act on it shortly.";
-    else output.value = Array.isArray(detail) ? detail.map((fault) => fault.msg).join(" ") : detail;
+    output.value = answer.ok ? "Recorded. The monitor is busy, and will act on it shortly." : detail;
   } catch {
     output.value = "ToolPulse did not answer. Reload the page to see whether this took effect.";
   }
@@ -98,6 +101,6 @@ document.addEventListener("input", ({ target }) => {
   }, TYPING_MS);
 });
 
-document.addEventListener("visibilitychange", refreshUnlessBusy);
-setInterval(refreshUnlessBusy, REFRESH_MS);
+document.addEventListener("visibilitychange", refreshIfSeen);
+setInterval(refreshIfSeen, REFRESH_MS);
 decorate(document);

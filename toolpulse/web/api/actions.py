@@ -1,0 +1,104 @@
+"""Accept, mute and unmute, and the log in which each is recorded."""
+
+import logging
+import threading
+from http import HTTPStatus
+from typing import Annotated, Any, Final
+
+from fastapi import HTTPException, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from toolpulse.calls import DAY
+from toolpulse.config import Settings
+from toolpulse.errors import ToolPulseError
+from toolpulse.monitor import operations
+from toolpulse.monitor.settle import settle
+from toolpulse.store import actions, incidents, tools
+from toolpulse.store.documents import action_document
+from toolpulse.store.queries.scope import find_tool
+from toolpulse.web import auth
+from toolpulse.web.api.incidents import NamedIncident
+from toolpulse.web.api.routing import Paging, answer, api_router
+from toolpulse.web.dependencies import CurrentSettings, Database
+
+MAX_TEXT: Final = 1000
+LONGEST_MUTE: Final = 366 * DAY
+
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
+
+log = logging.getLogger(__name__)
+router = api_router()
+# With no monitor running, a request stands in for it, and only one can at a time.
+_settling: Final = threading.Lock()
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Acceptance(_Body):
+    reason: Text = ""
+    finding: Text | None = None
+
+
+class Unmute(_Body):
+    tool: Text
+    field: Text | None = None
+
+
+class Mute(Unmute):
+    seconds: float = Field(gt=0, le=LONGEST_MUTE)
+    reason: Text
+    environment: Text | None = None
+
+
+@router.post("/incidents/{incident_id}/accept")
+def accept(
+    actor: auth.Writer,
+    incident: NamedIncident,
+    db: Database,
+    settings: CurrentSettings,
+    body: Acceptance | None = None,
+) -> Response:
+    body = body or Acceptance()
+    if body.finding not in (None, *(finding.id for finding in incident.findings)):
+        raise HTTPException(HTTPStatus.NOT_FOUND, "That incident has no such finding.")
+    accepted = operations.accept(db, body.finding or incident.id, actor=actor, reason=body.reason)
+    return _settled(settings, {"findings": [finding.id for finding in accepted]})
+
+
+@router.post("/mute")
+def mute(actor: auth.Writer, body: Mute, db: Database, settings: CurrentSettings) -> Response:
+    subjects = {(each.tool, each.environment) for each in tools.load_all(db)}
+    subjects |= {(each.tool, each.environment) for each in incidents.load_open(db)}
+    tool = find_tool(db, body.tool, {name for name, _ in subjects})
+    if body.environment is not None and (tool, body.environment) not in subjects:
+        raise ToolPulseError(f"{tool!r} has no calls in the environment {body.environment!r}.")
+    action = operations.mute(db, tool, actor=actor, **body.model_dump(exclude={"tool"}))
+    return _settled(settings, {"mute": action_document(action)})
+
+
+@router.post("/unmute")
+def unmute(actor: auth.Writer, body: Unmute, db: Database, settings: CurrentSettings) -> Response:
+    return _settled(settings, {"ended": operations.unmute(db, body.tool, actor=actor, field=body.field)})
+
+
+@router.get("/mutes")
+def list_mutes(db: Database, paging: Paging) -> Response:
+    return answer(paging.of(operations.active_mutes(db)[::-1]).document(action_document))
+
+
+@router.get("/actions")
+def list_actions(db: Database, paging: Paging) -> Response:
+    return answer(paging.of(actions.since(db)[::-1]).document(action_document))
+
+
+def _settled(settings: Settings, document: dict[str, Any]) -> Response:
+    """The action is in the log by now, so whatever goes wrong here only delays it."""
+    try:
+        with _settling:
+            applied = settle(settings)
+    except ToolPulseError as error:
+        log.warning("An action is recorded, but has not taken effect yet: %s", error)
+        applied = False
+    return answer({"applied": applied} | document, HTTPStatus.OK if applied else HTTPStatus.ACCEPTED)

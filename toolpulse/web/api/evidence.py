@@ -1,0 +1,128 @@
+"""Gathers all that is stored about one incident."""
+
+from dataclasses import dataclass
+from typing import Any, Final
+
+import msgspec
+
+from toolpulse.alerts.status import Delivery, deliveries
+from toolpulse.calls import DAY, HOUR, WINDOW
+from toolpulse.errors import ToolPulseError
+from toolpulse.findings import Incident, ToolStatus
+from toolpulse.monitor import operations
+from toolpulse.store import actions, aliases, tools
+from toolpulse.store.actions import Action
+from toolpulse.store.documents import action_document, iso
+from toolpulse.store.queries import course, examples, periods
+from toolpulse.store.queries.diff import Diff, diff
+from toolpulse.store.queries.rates import Rates
+from toolpulse.store.queries.reader import Reader
+from toolpulse.store.queries.scope import Period, Subject
+from toolpulse.web.api.status import delivery_document, present
+
+SHORTEST_LEAD: Final = 1.5 * HOUR  # of normal traffic, shown before the onset
+FEWEST_LEAD_STEPS: Final = 12
+CALLS_PER_STEP: Final = 20  # with fewer, a rate is mostly noise
+COARSEST_FOR_VOLUME: Final = 6 * HOUR
+MOST_FIELD_COURSES: Final = 3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    subject: Subject
+    status: ToolStatus | None
+    onset: float  # of the likely cause. An effect's onset is an estimate, which may lie before it.
+    end: float  # the present, while the incident is open
+    period: Period  # of the timeline
+    step: int
+    traffic: list[Rates]
+    fields: list[course.FieldCourse]
+    diff: Diff | None
+    before: examples.Example | None
+    after: examples.Example | None
+    callers: list[course.Caller]
+    deliveries: list[Delivery]
+    actions: list[Action]
+
+    def document(self) -> dict[str, Any]:
+        fields = [
+            each._asdict() | {"points": [{"start": iso(at), "value": v} for at, v in each.points.items()]}
+            for each in self.fields
+        ]
+        shown = {"before": self.before, "after": self.after}
+        return {
+            "timeline": {
+                "onset": iso(self.onset),
+                **rates_document(self.traffic, self.step),
+                "fields": fields,
+            },
+            "diff": self.diff and self.diff.document(),
+            "examples": {name: e and e._asdict() | {"time": iso(e.time)} for name, e in shown.items()},
+            "callers": [caller._asdict() for caller in self.callers],
+            "deliveries": [delivery_document(each) for each in self.deliveries],
+            "actions": [action_document(action) for action in self.actions],
+        }
+
+
+def rates_document(points: list[Rates], step: int) -> dict[str, Any]:
+    return {"step": step, "points": [{"start": iso(point.start)} | point.document() for point in points]}
+
+
+def gather(reader: Reader, incident: Incident) -> Evidence:
+    subject = Subject(aliases.names_of(reader.db, incident.tool)[0], incident.environment)
+    statuses = tools.load_all(reader.db)
+    status = next((each for each in statuses if (each.tool, each.environment) == subject), None)
+    own = [finding for finding in incident.findings if finding.tool == incident.tool]
+    onset = incident.findings[0].onset if incident.findings else incident.onset
+    now = max(present(statuses), incident.resolved_at or 0, incident.opened_at)
+    end = incident.resolved_at or now
+    period, step = _timeline(onset, end, now, status)
+    baseline = periods.baseline(reader, subject, incident.onset)
+    # The rate of empty answers already tells of a list that is often empty.
+    emptied = {finding.field for finding in own if finding.kind == "empty_rate"}
+    charted = [f for f in own if f.kind != "distribution" or f.field not in emptied][:MOST_FIELD_COURSES]
+    courses = filter(None, (course.of_field(reader, subject, period, step, each) for each in charted))
+    before, after = examples.around(reader, subject, own[0], baseline) if own else (None, None)
+    try:
+        since_cause = msgspec.structs.replace(incident, onset=onset)
+        compared = diff(reader, subject, incident=since_cause, baseline=baseline)
+    except ToolPulseError:  # its calls have expired or were purged
+        compared = None
+    return Evidence(
+        subject=subject,
+        status=status,
+        onset=onset,
+        end=end,
+        period=period,
+        step=step,
+        traffic=course.traffic(reader, subject, period, step),
+        fields=list({each[:4]: each for each in courses}.values()),
+        diff=compared,
+        before=before,
+        after=after,
+        callers=course.callers(reader, subject, Period(onset, end + 1)),
+        deliveries=deliveries(reader.db, incident.id),
+        actions=[action for action in actions.since(reader.db) if _concerns(action, incident)],
+    )
+
+
+def _timeline(onset: float, end: float, now: float, status: ToolStatus | None) -> tuple[Period, int]:
+    calls_per_day = status.calls_per_day if status else 0
+    finest = min(CALLS_PER_STEP * DAY / calls_per_day, COARSEST_FOR_VOLUME) if calls_per_day else WINDOW
+    lead = max(SHORTEST_LEAD, (end - onset) / 2, FEWEST_LEAD_STEPS * finest)
+    since, until = onset - lead, min(end + lead / 2, now)
+    step = course.step_for(until - since, finest)
+    whole = max(step, WINDOW)  # fields are counted by the window
+    return Period(since // whole * whole, (until // step + 1) * step), step
+
+
+def _concerns(action: Action, incident: Incident) -> bool:
+    if action.action not in (operations.MUTE, operations.UNMUTE):
+        return action.target in (incident.id, *(finding.id for finding in incident.findings))
+    began_in_time = incident.resolved_at is None or action.time <= incident.resolved_at
+    return (
+        action.tool == incident.tool
+        and action.detail.get("environment") in (None, incident.environment)
+        and began_in_time
+        and (action.expires_at or action.time) >= incident.opened_at
+    )

@@ -1,0 +1,91 @@
+"""Routes that read incidents."""
+
+import sqlite3
+from http import HTTPStatus
+from typing import Annotated, Literal
+
+from fastapi import Depends, HTTPException, Response
+
+from toolpulse.alerts.report import report
+from toolpulse.errors import ToolPulseError
+from toolpulse.findings import RANK, Incident
+from toolpulse.store import incidents
+from toolpulse.store.documents import incident_document
+from toolpulse.store.queries.reader import Reader
+from toolpulse.web.api.evidence import gather
+from toolpulse.web.api.routing import HEADERS, Paging, answer, api_router
+from toolpulse.web.dependencies import CurrentSettings, Database
+
+State = Literal["open", "resolved", "all"]
+
+router = api_router()
+
+
+def _named(incident_id: str, db: Database) -> Incident:
+    try:
+        return incidents.find(db, incident_id)
+    except ToolPulseError as error:
+        raise HTTPException(HTTPStatus.NOT_FOUND, str(error)) from None
+
+
+NamedIncident = Annotated[Incident, Depends(_named)]
+
+
+def select(
+    db: sqlite3.Connection,
+    state: State,
+    *,
+    q: str = "",
+    tool: str | None = None,
+    environment: str | None = None,
+) -> list[Incident]:
+    """Open ones first, the most severe of them on top. Otherwise the newest come first."""
+    if tool is not None:
+        found = incidents.load_for_tool(db, tool)
+    else:
+        found = incidents.load_open(db) if state == "open" else incidents.load_all(db)
+    chosen = (
+        each
+        for each in found
+        if state in ("all", "open" if each.resolved_at is None else "resolved")
+        and environment in (None, each.environment)
+        and matches(q, each.id, each.tool, each.environment, each.host, each.title, each.severity)
+    )
+    return sorted(chosen, key=lambda each: -RANK[each.severity] if each.resolved_at is None else 1)
+
+
+def matches(search: str, *texts: str | None) -> bool:
+    """Whether each word of the search is somewhere in the texts, in any case."""
+    within = " ".join(filter(None, texts)).casefold()
+    return all(word in within for word in search.casefold().split())
+
+
+@router.get("/incidents")
+def list_incidents(
+    db: Database,
+    paging: Paging,
+    state: State = "open",
+    q: str = "",
+    tool: str | None = None,
+    environment: str | None = None,
+) -> Response:
+    found = select(db, state, q=q, tool=tool, environment=environment)
+    return answer(paging.of(found).document(incident_document))
+
+
+@router.get("/incidents/{incident_id}")
+def one_incident(incident: NamedIncident) -> Response:
+    return answer(incident_document(incident))
+
+
+@router.get("/incidents/{incident_id}/evidence")
+def evidence(incident: NamedIncident, settings: CurrentSettings) -> Response:
+    with Reader(settings.data_dir) as reader:
+        return answer(gather(reader, incident).document())
+
+
+@router.get("/incidents/{incident_id}/report")
+def written_up(incident: NamedIncident, settings: CurrentSettings, vendor: bool = False) -> Response:
+    with Reader(settings.data_dir) as reader:
+        text = report(reader, incident, settings, for_vendor=vendor)
+    return Response(text, headers=HEADERS, media_type="text/markdown")

@@ -1,0 +1,114 @@
+"""The page that each alert links to."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Final
+
+from fastapi import Request, Response
+
+from toolpulse.alerts.routing import Routing
+from toolpulse.alerts.wording import ENDINGS, cause
+from toolpulse.config import Settings
+from toolpulse.findings import Incident
+from toolpulse.monitor import operations
+from toolpulse.store.queries.course import FieldCourse
+from toolpulse.store.queries.examples import paths_of
+from toolpulse.store.queries.reader import Reader
+from toolpulse.web.api.evidence import Evidence, gather
+from toolpulse.web.api.incidents import NamedIncident, select
+from toolpulse.web.dependencies import CurrentSettings
+from toolpulse.web.pages import bodies, charts, fields, formats
+from toolpulse.web.pages.rendering import page_router, render
+from toolpulse.web.pages.sections import SECTIONS
+
+MOST_RELATED: Final = 10
+MEASURES: Final = {"number": "Median of", "length": "Median length of", "count": "Median items in"}
+
+router = page_router()
+
+
+@router.get("/incidents/{incident_id}")
+def incident_page(request: Request, incident: NamedIncident, settings: CurrentSettings) -> Response:
+    with Reader(settings.data_dir) as reader:
+        evidence = gather(reader, incident)
+        sections = [(section, section.load(reader, incident, settings)) for section in SECTIONS]
+        mutes = operations.active_mutes(reader.db)
+        others = [each for each in select(reader.db, "open") if each.id != incident.id]
+    span = charts.Span(evidence.onset, incident.resolved_at or evidence.period.until, incident.severity)
+    timeline = charts.Timeline(evidence.period, [span])
+    kinds = [finding.kind for finding in incident.findings]
+    lanes = [_field_lane(timeline, course) for course in evidence.fields]
+    changed = [path for finding in incident.findings[:1] for path in paths_of(finding)]
+    shown = {"Before": evidence.before, "After": evidence.after} if kinds[:1] != ["silence"] else {}
+    return render(
+        request,
+        "incident.html",
+        incident=incident,
+        title=cause(incident),
+        story=_rest_of_story(incident),
+        ending=ENDINGS.get(incident.resolution, "The alert was withdrawn."),
+        evidence=evidence,
+        ongoing=[finding for finding in incident.findings if finding.ended_at is None],
+        mutes=[m for m in mutes if m.tool == incident.tool and m in evidence.actions],
+        timeline=timeline,
+        lanes=lanes + timeline.rate_lanes(evidence.traffic, evidence.step, kinds),
+        schema=list(fields.schema_lines(evidence.diff)) if evidence.diff else [],
+        examples={name: e and (e.time, bodies.lines(e.body, changed)) for name, e in shown.items()},
+        traces=list(dict.fromkeys(trace for finding in incident.findings for trace in finding.traces)),
+        events=sorted(_events(incident, evidence), key=lambda event: event[0]),
+        unsent=_why_unsent(incident, settings),
+        related=[each for each in others if _is_related(each, incident)][:MOST_RELATED],
+        sections=[(section, data) for section, data in sections if data is not None],
+    )
+
+
+def _rest_of_story(incident: Incident) -> str:
+    """A story mostly opens with the title, which stands right above it."""
+    opening = f"{incident.title[:1].upper()}{incident.title[1:]}, starting "
+    return (
+        f"It began {incident.story.removeprefix(opening)}"
+        if incident.story.startswith(opening)
+        else incident.story
+    )
+
+
+def _field_lane(timeline: charts.Timeline, course: FieldCourse) -> charts.Lane:
+    name = (
+        f"`{course.field}`" if course.field else "the request" if course.side == "request" else "the answer"
+    )
+    if course.outcome is None:
+        show = partial(fields.about_bin, aspect=course.aspect)
+        return timeline.lane(f"{MEASURES[course.aspect]} {name}", course.points, course.step, show, hit=True)
+    outcome = f'"{course.outcome}"' if course.aspect == "value" else course.outcome
+    return timeline.lane(f"{name} is {outcome}", course.points, course.step, formats.percent, hit=True)
+
+
+def _events(incident: Incident, evidence: Evidence) -> Iterator[tuple[float, str]]:
+    yield evidence.onset, "The change began."
+    for finding in incident.findings:
+        yield finding.detected_at, f"Detected: {finding.summary}."
+    if incident.paged_at is not None:
+        yield incident.paged_at, "Raised as a page."
+    for action in evidence.actions:
+        yield (
+            action.time,
+            f"{action.action} by {action.actor}{f': {action.reason}' if action.reason else '.'}",
+        )
+    if incident.resolved_at is not None:
+        yield incident.resolved_at, f"Resolved. {ENDINGS.get(incident.resolution, '')}"
+
+
+def _why_unsent(incident: Incident, settings: Settings) -> str:
+    if incident.severity == "notice":
+        return "Notices are never sent."
+    if incident.shadow:
+        return "This tool is in shadow mode, so its incidents are recorded and never sent."
+    if all(finding.muted for finding in incident.findings):
+        return "Nothing was sent, since it is muted."
+    if not Routing(settings).hearing(incident):
+        return f"Nothing was sent, since no alert channel takes this tool's {incident.severity}s."
+    return "Nothing was sent. It came from a replay, or from before its channel was set up."
+
+
+def _is_related(other: Incident, incident: Incident) -> bool:
+    return other.tool == incident.tool or (other.host is not None and other.host == incident.host)
