@@ -52,6 +52,11 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--environment", help="The environment of the calls.")
     parser.add_argument("--data-dir", metavar="DIR", help="The data folder. [default: ~/.toolpulse]")
     parser.add_argument(
+        "--ship-to",
+        metavar="URL",
+        help="A monitor to ship calls to, with the token in TOOLPULSE_SHIP__TOKEN.",
+    )
+    parser.add_argument(
         "--config", metavar="FILE", type=Path, help="A settings file to take data_dir and environment from."
     )
     parser.add_argument("command", metavar="COMMAND", nargs=argparse.REMAINDER, help="The server to start.")
@@ -103,7 +108,7 @@ def _relay(options: argparse.Namespace, to_server: int, from_server: int) -> Non
         labels = {"environment": from_file["environment"]} if "environment" in from_file else {}
         labels |= process_labels() | {key: value for key, value in given.items() if value}
         labels["server"] = options.name or server_name(options.command)
-        recorder = Recorder(spool_writer(data_dir), labels)
+        recorder = Recorder(spool_writer(data_dir, options.ship_to), labels)
     except Exception as error:
         _complain(f"calls are not recorded: {error}")
         recorder = None

@@ -16,6 +16,7 @@ def mcp(
     name: Annotated[str | None, typer.Option(help="The server's part of each tool's name.")] = None,
     agent: Annotated[str | None, typer.Option(help="The agent that makes the calls.")] = None,
     environment: Annotated[str | None, typer.Option(help="The environment of the calls.")] = None,
+    ship_to: Annotated[str | None, typer.Option(metavar="URL", help="A monitor to ship calls to.")] = None,
     data_dir: DataDir = None,
     config: ConfigFile = None,
 ) -> None:
@@ -26,4 +27,5 @@ def mcp(
     from toolpulse.capture.stdio import wrap
 
     flags = {"name": name, "agent": agent, "environment": environment, "data-dir": data_dir, "config": config}
+    flags["ship-to"] = ship_to
     wrap([*(f"--{flag}={value}" for flag, value in flags.items() if value), "--", *command])
