@@ -86,6 +86,12 @@ def test_once_a_richer_source_is_known_a_poorer_record_waits_even_after_a_restar
     assert twins.filter([], limits.WAIT_SECONDS) == [alone]
 
 
+def test_a_tool_with_one_source_never_waits():
+    twins = Twins("default")
+    for each in (span(time=1, response=[]), span(time=2, error="gone"), span(time=3)):
+        assert twins.filter([each], 0) == [each]
+
+
 def test_a_resent_span_is_known_after_a_restart():
     twins, sent = Twins("default"), span()
     assert twins.filter([sent, sent], 0) == [sent]

@@ -1,6 +1,7 @@
 """Linking, through the real proxy."""
 
 import asyncio
+import contextlib
 import json
 import ssl
 import subprocess
@@ -16,7 +17,8 @@ import requests
 import toolpulse
 from tests.support.programs import AGENT_PYTHON, missing
 from tests.support.service import ProxyOnly, clean_environment
-from tests.support.upstream import PrivateCa, Upstream
+from tests.support.upstream import PrivateCa, Upstream, wait_for
+from toolpulse.capture.bypass import set_bypass
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,9 @@ def world(tmp_path_factory):
         with ProxyOnly(folder, config=config) as proxy:
             roots = folder / "roots.pem"
             roots.write_text(ca.file.read_text() + Path(proxy.ca_file).read_text())
-            yield SimpleNamespace(proxy=proxy, plain=plain, opened=opened, passed=passed, roots=str(roots))
+            yield SimpleNamespace(
+                ca=ca, proxy=proxy, plain=plain, opened=opened, passed=passed, roots=str(roots)
+            )
 
 
 @pytest.fixture(autouse=True)
@@ -124,6 +128,25 @@ def test_a_redirect_into_an_unopened_tunnel_carries_no_header(world, client):
     )
     fetch_in_a_tool(client, f"{world.opened.url}/moved", world.proxy.proxy_url, world.roots)
     assert ours(world.passed) == []
+
+
+def test_no_header_passes_a_bypassed_proxy(world):
+    with Upstream(tls=world.ca.server_context()) as vendor:
+        set_bypass(world.proxy.data_dir, True)
+        try:
+            # A client that trusts only the vendor's own root gets through once tunnels go unopened.
+            wait_for(lambda: reaches(vendor.url, world.proxy.proxy_url, world.ca.file))
+            for url in (vendor.url, world.plain.url):
+                fetch_in_a_tool(with_requests, url, world.proxy.proxy_url, world.roots)
+        finally:
+            set_bypass(world.proxy.data_dir, False)
+            wait_for(lambda: not reaches(vendor.url, world.proxy.proxy_url, world.ca.file))
+        assert ours(vendor) == ours(world.plain) == []
+
+
+def reaches(url, proxy, roots):
+    with contextlib.suppress(httpx.ConnectError):
+        return with_httpx(url, proxy, roots)
 
 
 def test_no_header_goes_to_someone_elses_proxy(world):

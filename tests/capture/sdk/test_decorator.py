@@ -193,6 +193,13 @@ def test_an_agent_needs_only_the_standard_library_and_its_calls_outlive_it(tmp_p
     assert (spooled.call().response, spooled.call().agent) == (4, "researcher")
 
 
+def test_variables_may_be_set_after_decorating(tmp_path, spooled):
+    variables = {"TOOLPULSE_DATA_DIR": str(tmp_path), "TOOLPULSE_RELEASE": "v2"}
+    code = f"import os\ncount = toolpulse.tool(len)\nos.environ.update({variables})\ncount('')"
+    run_agent(code, HOME=str(tmp_path / "home"))
+    assert spooled.call().release == "v2"
+
+
 def test_recording_can_be_switched_off_and_a_bad_folder_does_no_harm(tmp_path):
     code = "print(toolpulse.tool(len)('four'))"
     assert run_agent(code, TOOLPULSE_DATA_DIR=str(tmp_path / "unused"), TOOLPULSE_RECORD="0") == "4\n"

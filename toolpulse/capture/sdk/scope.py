@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from typing import Final
 from urllib.parse import quote
 
@@ -33,7 +34,7 @@ class Parent:
 
 current_run: ContextVar[Run | None] = ContextVar("toolpulse_run", default=None)
 current_parent: ContextVar[Parent | None] = ContextVar("toolpulse_parent", default=None)
-_process_labels: Final = process_labels()
+_process_labels: Final = cache(process_labels)  # read at the first call, after any `.env` has been loaded
 
 
 @contextmanager
@@ -48,8 +49,9 @@ def context(
     given = {"agent": agent, "session": session, "release": release, "environment": environment}
     outer = current_run.get()
     own = {label: str(value)[:MAX_LABEL] for label, value in given.items() if value is not None}
-    run = Run((outer.labels if outer else _process_labels) | own, outer.stopped if outer else None)
-    clients.hook_imported(raw_headers)
+    run = Run((outer.labels if outer else _process_labels()) | own, outer.stopped if outer else None)
+    with suppress(Exception):
+        clients.hook_imported(raw_headers)
     token = current_run.set(run)
     try:
         yield run
@@ -61,7 +63,7 @@ def context(
 def labels() -> dict[str, str]:
     """The meta of a call that begins now."""
     run, parent = current_run.get(), current_parent.get()
-    found = dict(run.labels if run else _process_labels)
+    found = dict(run.labels if run else _process_labels())
     if parent and parent.id:
         found["parent_id"] = parent.id
     return found

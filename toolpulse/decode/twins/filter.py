@@ -38,7 +38,7 @@ class _Name:
     """All that is known under one tool name."""
 
     sightings: dict[str, list[Sighting]] = field(default_factory=dict)  # by vantage, in time order
-    # When each tool, source and richness was last seen.
+    # When each tool, vantage and richness was last seen.
     reporters: dict[tuple[str, str, int], float] = field(default_factory=dict)
 
 
@@ -51,8 +51,8 @@ class Twins(Stateful):
         self._waiting: OrderedDict[Sighting, tuple[Call, int]] = OrderedDict()
         self._waiting_bytes = 0
         self._span_ids: OrderedDict[str, None] = OrderedDict.fromkeys(saved["spans"] if saved else ())
-        for name, tool, source, richness, seen_at in saved["reporters"] if saved else ():
-            self._name(name).reporters[tool, source, richness] = seen_at
+        for name, tool, vantage, richness, seen_at in saved["reporters"] if saved else ():
+            self._name(name).reporters[tool, vantage, richness] = seen_at
 
     def filter(self, decoded: Iterable[Decoded], now: float) -> list[Decoded]:
         """What should be counted now: these without twins, and calls that have waited long enough."""
@@ -108,7 +108,8 @@ class Twins(Stateful):
     def _admit(self, sighting: Sighting, call: Call) -> bool:
         """Whether the call goes on now."""
         known = self._name(sighting.name)
-        _note_reporter(known, sighting)
+        if not call.failed:  # a failure doesn't show whether its source gives answers
+            _note_reporter(known, sighting)
         while twin := self._nearest(known, sighting):
             if twin not in self._waiting or twin.richness >= sighting.richness:
                 twin.twins += (sighting.vantage, *sighting.twins)
@@ -168,7 +169,7 @@ class Twins(Stateful):
 
 
 def _note_reporter(known: _Name, sighting: Sighting) -> None:
-    known.reporters[sighting.tool, sighting.source, sighting.richness] = sighting.seen_at
+    known.reporters[sighting.tool, sighting.vantage, sighting.richness] = sighting.seen_at
     if len(known.reporters) > MOST_REPORTERS:
         del known.reporters[min(known.reporters, key=known.reporters.__getitem__)]
 
@@ -176,7 +177,8 @@ def _note_reporter(known: _Name, sighting: Sighting) -> None:
 def _may_be_outdone(known: _Name, sighting: Sighting) -> bool:
     return any(
         richness > sighting.richness
+        and vantage != sighting.vantage
         and sighting.seen_at - seen_at < SOURCE_MEMORY
-        and names_agree(tool, source, sighting.tool, sighting.source)
-        for (tool, source, richness), seen_at in known.reporters.items()
+        and names_agree(tool, vantage.partition(" ")[0], sighting.tool, sighting.source)
+        for (tool, vantage, richness), seen_at in known.reporters.items()
     )
