@@ -46,6 +46,7 @@ class Call(msgspec.Struct, kw_only=True, gc=False):
     session: str | None = None
     release: str | None = None
     trace_id: str | None = None
+    span_id: str | None = None  # the caller's span; not stored
     parent_id: str | None = None
     probe: bool = False
     method: str | None = None
