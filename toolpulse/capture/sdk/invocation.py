@@ -22,6 +22,7 @@ from toolpulse.spool.records import Record
 
 KIND: Final = "sdk"
 _ID_BYTES: Final = 16
+_NO_BODY: Final = Snapshot()
 # Frameworks raise these to pause a run or hand it on, which says nothing about the tool.
 _SIGNALS: Final = frozenset({"GraphBubbleUp", "ApprovalRequired", "CallDeferred"})
 
@@ -143,7 +144,7 @@ class Invocation:
             return
         writer = None
         try:
-            writer, meta, response = destination().writer, self._meta, Snapshot()
+            writer, meta, response = destination().writer, self._meta, _NO_BODY
             if error is not None:
                 meta["error"] = describe(error, self.call.arguments)
             else:
@@ -152,9 +153,10 @@ class Invocation:
                     meta.update(self._check(result, response.data))
             if self.call.duration_ms is not None:
                 meta["duration_ms"] = round(self.call.duration_ms, 3)
-            for key, body in (("request_skipped", self._request), ("response_skipped", response)):
-                if body.skipped:
-                    meta[key] = body.skipped
+            if self._request.skipped:
+                meta["request_skipped"] = self._request.skipped
+            if response.skipped:
+                meta["response_skipped"] = response.skipped
             writer.append(Record(KIND, meta, self._request.data, response.data))
         except Exception:
             if writer:

@@ -17,6 +17,8 @@ MAX_ITEMS: Final = MAX_BYTES // 2  # each takes two bytes at least
 
 # Their `str` is their value. Named by package, so that none has to be imported.
 _TEXT_PACKAGES: Final = frozenset({"decimal", "fractions", "uuid", "ipaddress", "pydantic", "pydantic_core"})
+_SIZED: Final = (dict, list, str, tuple)
+_NATIVE: Final = (*_SIZED, int, float, type(None))
 _OPAQUE: Final = object()
 
 
@@ -33,12 +35,12 @@ class _TooLargeError(Exception):
 
 def snapshot(value: Any) -> Snapshot:
     try:
-        if not isinstance(value, dict | list | str | tuple | int | float | None):
+        if not isinstance(value, _NATIVE):
             plain = _plain(value)
             if plain is _OPAQUE:
                 return Snapshot(skipped=_why_opaque(value))
             value = plain
-        if isinstance(value, str | list | tuple | dict) and len(value) > MAX_BYTES:
+        if isinstance(value, _SIZED) and len(value) > MAX_BYTES:
             raise _TooLargeError
         try:
             text = _encode(value)
