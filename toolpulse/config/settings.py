@@ -12,6 +12,7 @@ from toolpulse.config.detection import DetectionSettings, ToolRule
 from toolpulse.config.otel import OtelSettings
 from toolpulse.config.proxy import ProxySettings
 from toolpulse.config.section import Section
+from toolpulse.config.ship import ShipSettings
 from toolpulse.config.spool import SpoolSettings
 from toolpulse.config.store import StoreSettings
 from toolpulse.config.web import WebSettings
@@ -25,6 +26,7 @@ class Settings(Section):
 
     proxy: ProxySettings = ProxySettings()
     spool: SpoolSettings = SpoolSettings()
+    ship: ShipSettings = ShipSettings()
     decode: DecodeSettings = DecodeSettings()
     detection: DetectionSettings = DetectionSettings()
     tools: dict[str, ToolRule] = {}

@@ -38,6 +38,10 @@ class Alarm(msgspec.Struct, kw_only=True):
     releases: dict[str, Share] = {}
     settled_calls: int = 0  # of agents that are no newcomers, between the onset and the alarm
 
+    @property
+    def hit_agents(self) -> list[str]:
+        return sorted(name for name, share in self.agents.items() if share.hits)
+
     def note_caller(self, agent: str | None, release: str | None, hit: bool) -> None:
         for shares, name in ((self.agents, agent), (self.releases, release)):
             if name is not None and (name in shares or len(shares) < MOST_CALLERS):

@@ -28,16 +28,16 @@ def blame(scene: Scene, alarm: Alarm) -> tuple[Origin, str]:
             return "caller", f"only {noun} {listed(confined)} gets it, while the others' calls are normal"
     if alarm.course.outcome is None and (releases := _just_arrived(scene, alarm, rhythm.releases)):
         return "unclear", f"release {listed(releases)} came at about the same time"
-    hit = [name for name, share in alarm.agents.items() if share.hits]
-    if len(hit) > 1:
+    if len(hit := alarm.hit_agents) > 1:
         return "tool", f"{len(hit)} agents get it, with no new release or arguments"
     return "tool", "no new agent, release or arguments came with it"
 
 
-def only_a_new_agent(scene: Scene, alarm: Alarm) -> bool:
+def is_a_job_of_its_own(scene: Scene, alarm: Alarm) -> bool:
     """A new job that gets different answers, while the known agents get theirs, is no break."""
     newcomers = _newcomers(scene, alarm, alarm.agents, scene.rhythm.agents)
-    return bool(newcomers) and alarm.settled_calls >= CLEAN_SETTLED_CALLS
+    others_are_fine = alarm.settled_calls >= CLEAN_SETTLED_CALLS
+    return (bool(newcomers) and others_are_fine) or scene.memory.is_own_to_its_agents(alarm)
 
 
 def _just_arrived(scene: Scene, alarm: Alarm, first_seen: dict[str, float]) -> list[str]:

@@ -10,6 +10,7 @@ from scipy.special import chdtri
 from toolpulse.calls import DAY, HOUR, WINDOW
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.course import SEEN, Counts, shares
+from toolpulse.detect.movement import persistence_effect
 from toolpulse.detect.scene import Detector, Scene, counts_of
 from toolpulse.detect.shifts import describe_shift, is_material
 from toolpulse.profile.arrays import Array
@@ -83,6 +84,7 @@ class DivergenceDetector(Detector):
             before = min(windows[0], time - PEAK_LAG) - PEAK_BUCKET
             earlier = [peak for (when, other), peak in peaks.items() if when <= before and other >= size - 1]
             chance = quantiles(ALARM_CHANCE)[pools.degrees[pool, signal.id]] * pools.noise[pool, signal.id]
+            chance *= persistence_effect(scene.baseline, signal, shares(usual))
             threshold = max(LEAST_DIVERGENCE, float(chance), PEAK_FACTOR * max(earlier, default=0.0))
             weights = _log_ratios(pools.sample[pool, cells], pools.usual[pool, cells])
             if scene.baseline.mature[signal.id] and rows[-1, cells] @ weights > 0:
@@ -145,7 +147,10 @@ def _pools(scene: Scene, rows: Array) -> Pools:
     age = np.cumsum(recent[::-1])[::-1]
     lengths = np.array(sorted({min(length, int(age[0])) for length in POOLS}))
     members = recent & (age <= lengths[:, None])
-    sample, usual = np.split(np.concatenate([members, ~members]).astype(np.float32) @ rows, 2)
+    # Running sums rather than a matrix product, whose threads would fight the proxy for the processor.
+    latest = rows[recent]
+    older = np.concatenate([rows[~recent].sum(axis=0, keepdims=True), latest]).cumsum(axis=0)
+    sample, usual = latest[::-1].cumsum(axis=0)[lengths - 1], older[len(latest) - lengths]
     outcomes = np.array([sample, usual]) * layout.is_outcome
     p, q = outcomes / np.maximum(layout.per_signal(outcomes), 1e-9)[..., layout.signal_of]
     calls, usual_calls = np.maximum(sample[:, layout.seen_cell], 1), np.maximum(usual[:, layout.seen_cell], 1)

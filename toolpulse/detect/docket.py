@@ -7,7 +7,7 @@ from typing import Final
 
 from toolpulse.calls import DAY, WINDOW, Severity
 from toolpulse.detect.alarm import Alarm
-from toolpulse.detect.blame import blame, only_a_new_agent
+from toolpulse.detect.blame import blame, is_a_job_of_its_own
 from toolpulse.detect.course import SEEN, shares
 from toolpulse.detect.merging import merge
 from toolpulse.detect.scene import Detector, Scene, Stretch
@@ -111,14 +111,14 @@ class Docket:
 
     def _grade(self, scene: Scene, alarm: Alarm, time: float) -> Severity:
         severity = self.detectors[alarm.detector].grade(scene, alarm)
-        if severity == "page" and alarm.detector == "shape" and only_a_new_agent(scene, alarm):
+        if severity == "page" and alarm.detector == "shape" and is_a_job_of_its_own(scene, alarm):
             severity = "warning"
         return "notice" if severity == "warning" and scene.memory.is_habit(alarm, time) else severity
 
     def _report(self, scene: Scene, alarm: Alarm, time: float, calls: int) -> None:
         finding = alarm.finding
         self.detectors[alarm.detector].describe(scene, alarm)
-        finding.agents = sorted(name for name, share in alarm.agents.items() if share.hits)
+        finding.agents = alarm.hit_agents
         finding.origin, finding.origin_reason = blame(scene, alarm)
         if alarm.signal != VOID and alarm.course.bad:
             finding.evidence |= _histograms(scene, alarm)

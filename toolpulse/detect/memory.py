@@ -32,6 +32,7 @@ class Habit(msgspec.Struct):
     outcome: str | int | None
     onset: float
     duration: float
+    agents: list[str]  # where it was theirs alone
 
 
 class Memory(msgspec.Struct):
@@ -45,8 +46,8 @@ class Memory(msgspec.Struct):
         self.changes.append(Change(alarm.signal, alarm.finding.onset, time, course.current, outcomes))
 
     def note_healed(self, alarm: Alarm, time: float) -> None:
-        onset = alarm.finding.onset
-        self.habits.append(Habit(alarm.signal, alarm.course.outcome, onset, time - onset))
+        onset, agents = alarm.finding.onset, alarm.hit_agents if alarm.finding.origin == "caller" else []
+        self.habits.append(Habit(alarm.signal, alarm.course.outcome, onset, time - onset, agents))
 
     def new_normals(self, signal: int, baseline_start: float) -> list[Counts]:
         return [c.counts for c in self.changes if c.signal == signal and c.taken_at > baseline_start]
@@ -64,6 +65,14 @@ class Memory(msgspec.Struct):
             (habit.signal, habit.outcome) == (alarm.signal, alarm.course.outcome)
             and any(abs(onset - habit.onset - period) <= HABIT_LEEWAY for period in HABIT_PERIODS)
             and time - onset <= 2 * habit.duration + HOUR
+            for habit in self.habits
+        )
+
+    def is_own_to_its_agents(self, alarm: Alarm) -> bool:
+        """Whether just these agents got the same before, and it was no break then."""
+        return bool(alarm.hit_agents) and any(
+            (habit.signal, habit.outcome) == (alarm.signal, alarm.course.outcome)
+            and set(alarm.hit_agents) <= set(habit.agents)
             for habit in self.habits
         )
 

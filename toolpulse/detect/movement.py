@@ -16,7 +16,10 @@ STEPS_OF: Final = {
 LIVELY_JUMPS: Final = 0.25  # of the jumps between bins that independent draws would make
 FEWEST_JUMPS: Final = 6
 NARROW_SPREAD: Final = 0.05
-JITTER_SHARE: Final = 0.25
+WIDE_SPREAD: Final = 0.3
+JITTER_TURNS: Final = 0.6  # independent draws turn back 2 times in 3, a random walk 1 in 2, a clock never
+FEWEST_TURNS: Final = 20
+MOST_PERSISTENCE: Final = 0.9
 
 
 class Motion(Enum):
@@ -29,12 +32,31 @@ def motion(baseline: Baseline, signal: Signal, usual: Counts) -> Motion:
     """`usual` is the signal's distribution before the calls under test."""
     if signal.aspect not in STEPS_OF:
         return Motion.LIVELY
-    steps_signal = baseline.layout.field(signal).signals.get(STEPS_OF[signal.aspect])
-    steps = baseline.shares(steps_signal)
-    up, down, far = (steps.get(name, 0.0) for name in ("up", "down", "far"))
-    spread = 1 - sum(share * share for share in usual.values())  # the chance that two draws differ
-    if far * baseline.seen(steps_signal) >= FEWEST_JUMPS and far >= LIVELY_JUMPS * spread:
+    steps, spread = _steps(baseline, signal), _spread(usual)
+    onward, back, near, far = (steps.get(name, 0.0) for name in ("onward", "back", "near", "far"))
+    turns = onward + back
+    jitters = turns >= FEWEST_TURNS and back >= JITTER_TURNS * turns
+    wanders = turns >= FEWEST_TURNS and not jitters
+    jumps = far >= max(FEWEST_JUMPS, LIVELY_JUMPS * spread * sum(steps.values()))
+    if jumps and (spread >= WIDE_SPREAD or not wanders):
         return Motion.LIVELY if spread >= NARROW_SPREAD else Motion.STEADY
-    if spread < NARROW_SPREAD and (up + down == 0 or min(up, down) >= JITTER_SHARE * (up + down)):
-        return Motion.STEADY
-    return Motion.MOVING
+    return Motion.STEADY if spread < NARROW_SPREAD and (jitters or not turns + near) else Motion.MOVING
+
+
+def persistence_effect(baseline: Baseline, signal: Signal, usual: Counts) -> float:
+    """How many bursts are worth one, for a lively value that tends to stay where the last burst left it."""
+    if signal.aspect not in STEPS_OF or motion(baseline, signal, usual) is not Motion.LIVELY:
+        return 1.0
+    steps = _steps(baseline, signal)
+    staying = min(max(1 - steps["far"] / sum(steps.values()) / _spread(usual), 0.0), MOST_PERSISTENCE)
+    return (1 + staying) / (1 - staying)
+
+
+def _steps(baseline: Baseline, signal: Signal) -> Counts:
+    steps = baseline.layout.field(signal).signals.get(STEPS_OF[signal.aspect])
+    return {name: share * baseline.seen(steps) for name, share in baseline.shares(steps).items()}
+
+
+def _spread(distribution: Counts) -> float:
+    """The chance that two independent draws differ."""
+    return 1 - sum(share * share for share in distribution.values())

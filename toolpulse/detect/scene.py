@@ -7,7 +7,7 @@ from typing import ClassVar, Final
 import msgspec
 import numpy as np
 
-from toolpulse.calls import Severity, Side
+from toolpulse.calls import DAY, Severity, Side
 from toolpulse.detect.alarm import Alarm, stable_id
 from toolpulse.detect.baseline import Baseline
 from toolpulse.detect.course import SEEN, Counts, added
@@ -22,6 +22,7 @@ from toolpulse.profile.rhythm import Rhythm
 from toolpulse.profile.vocabulary import VOID, Field, Signal
 
 NEARLY_ALL: Final = 0.95
+YOUNG_FIELD: Final = 7 * DAY
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,24 @@ class Scene:
     def field(self, alarm: Alarm) -> Field:
         return self.layout.field(self.signal(alarm))
 
+    def is_young(self, field: Field, time: float) -> bool:
+        """A field that was added lately: taking it away again is a revert."""
+        parent_born = max(self.layout.vocabulary.fields[field.parent or 0].born, self.first_seen)
+        return field.born > parent_born + DAY and time - field.born < YOUNG_FIELD
+
+    def usual_shares(self, signal: Signal, onset: float) -> Counts:
+        """The baseline's shares, commonest first, without the windows from the onset on."""
+        earlier = self.history.ends <= onset
+        seen, *counts = (
+            self.history.columns([signal.seen, *signal.cells.values()])[earlier].sum(axis=0).tolist()
+        )
+        if self.baseline.pinned[signal.id] or not seen:
+            return self.baseline.shares(signal)
+        found = [
+            (name, min(1.0, count / seen)) for name, count in zip(signal.cells, counts, strict=True) if count
+        ]
+        return dict(sorted(found, key=lambda item: (-item[1], str(item[0]))))
+
     def new_normals(self, signal: Signal) -> list[Counts]:
         start = float(self.history.starts[0]) if len(self.history.starts) else 0.0
         return self.memory.new_normals(signal.id, 0.0 if self.baseline.pinned[signal.id] else start)
@@ -74,7 +93,7 @@ class Scene:
         alarm = Alarm(detector=detector.name, finding=finding, signal=signal.id if signal else VOID)
         alarm.onset_call = self.calls
         if signal:
-            alarm.course.normal = self.baseline.shares(signal)
+            alarm.course.normal = self.usual_shares(signal, onset)
             alarm.course.design_effect = self.baseline.design_effect(signal)
             alarm.adoptable = not self.baseline.pinned[signal.id]
         return alarm

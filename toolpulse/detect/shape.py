@@ -15,7 +15,6 @@ from toolpulse.profile.vocabulary import SHAPE, Aspect, Field
 WATCHED_BELOW: Final = 0.10
 PAGES_BELOW: Final = 0.01
 KNOWN_TYPE_CALLS: Final = 20  # a field that was null in all but this many calls has no type yet
-YOUNG_FIELD: Final = 7 * DAY
 ODD_ITEM_SHARE: Final = 0.10
 CHURNING_KEYS: Final = 3
 TAKEOVER_SHARE: Final = 0.5
@@ -56,7 +55,7 @@ class ShapeDetector(SurgeDetector):
         outcome = course.outcome or SEEN
         if aspect is Aspect.TYPE and outcome != "null" and not _has_a_type(scene, alarm):
             return "notice"
-        if aspect is Aspect.PRESENCE and _is_young(scene, field, alarm.finding.onset):
+        if aspect is Aspect.PRESENCE and scene.is_young(field, alarm.finding.onset):
             return "warning" if scene.memory.came_with_a_change(field.born) else "notice"
         if field.root == "request" or course.normal.get(outcome, 0) >= PAGES_BELOW:
             return "warning"
@@ -75,13 +74,6 @@ def _has_a_type(scene: Scene, alarm: Alarm) -> bool:
     course = alarm.course
     typed = sum(share for name, share in course.normal.items() if name not in ("null", course.outcome))
     return "null" not in course.normal or typed * scene.baseline.seen(scene.signal(alarm)) >= KNOWN_TYPE_CALLS
-
-
-def _is_young(scene: Scene, field: Field, time: float) -> bool:
-    """A field that was added lately: taking it away again is a revert."""
-    assert field.parent is not None
-    parent_born = max(scene.layout.vocabulary.fields[field.parent].born, scene.first_seen)
-    return field.born > parent_born + DAY and time - field.born < YOUNG_FIELD
 
 
 def _may_be_harmless(scene: Scene, alarm: Alarm) -> bool:

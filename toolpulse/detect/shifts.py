@@ -29,7 +29,7 @@ def is_material(scene: Scene, signal: Signal, sample: Counts, usual: Counts) -> 
     p, q = shares(sample), shares(usual)
     field, aspect = scene.layout.field(signal), signal.aspect
     if aspect is Aspect.PRESENCE:
-        return p.get("absent", 0) > q.get("absent", 0)
+        return p.get("absent", 0) > q.get("absent", 0) and not scene.is_young(field, scene.last_call)
     if aspect is Aspect.LATENCY:
         return _centre(p) - _centre(q) >= LATENCY_DISTANCE
     if aspect is Aspect.LENGTH:

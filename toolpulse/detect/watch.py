@@ -163,7 +163,7 @@ class Watch:
             state.window, state.window_calls = _no_counts(), 0
 
     def healthy_counts(self) -> Array:
-        """The baseline with the open window, less what is under an alarm and the fields that came with one."""
+        """The baseline with the open window, less the alarmed signals and the fields that came with them."""
         width = self.profiler.layout.width
         alarmed = self._exclude_alarmed()
         window = widened(self.state.window, width).copy()

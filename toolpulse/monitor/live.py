@@ -17,6 +17,7 @@ from toolpulse.monitor import checkpoint
 from toolpulse.monitor.batches import rare_collections
 from toolpulse.monitor.monitor import Monitor, open_monitor
 from toolpulse.monitor.rules import load_rules, rule_files
+from toolpulse.monitor.spans import SpanExporter
 from toolpulse.spool.reader import SpoolReader
 from toolpulse.store import checkpoints, counters, journal
 from toolpulse.store.state import transaction
@@ -59,7 +60,8 @@ class Live:
         self._commit_due = self._chores_due = 0.0
         self._commit_seconds = 0.0
         self._rule_stamps, self._rules_valid = _stamps(self.settings), True
-        self._reviewed = False
+        self._reviewed = self._stopping = False
+        self._spans = SpanExporter(self.settings)
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -67,8 +69,9 @@ class Live:
             caught_up = self.step()
             pause = min(max(PAUSE, (time.monotonic() - began) * (1 / BUSIEST_SHARE - 1)), LONGEST_PAUSE)
             stop.wait(RETRY_AFTER if self.monitor.is_stuck else pause if caught_up else 0)
-        self._commit_due = 0.0
+        self._commit_due, self._stopping = 0.0, True
         self.step()
+        self._spans.close()
 
     def step(self) -> bool:
         """One round of reading and committing. True if the spool held no more."""
@@ -93,6 +96,8 @@ class Live:
         caught_up = read < READ_BYTES
         if caught_up:
             items += monitor.decoder.expire(now)
+        if self._stopping:
+            items += monitor.decoder.drain()
         if now < pipeline.clock - CLOCK_STEP:
             log.warning("The clock was set back by %.0f s.", pipeline.clock - now)
             pipeline.resume(now, backwards=True)
@@ -100,6 +105,8 @@ class Live:
         for run in _unbroken_runs(items):
             self._skip_to(min(run[0].time, now))
             monitor.ingest(run)
+        self._spans.export(item for item in items if isinstance(item, Call))
+        pipeline.counts += self._spans.take_counts()
         if caught_up and not is_bypassed(self.settings.data_dir):  # bypassed time counts as downtime
             self._skip_to(now - ARRIVAL_DELAY)
             pipeline.advance(now - ARRIVAL_DELAY)

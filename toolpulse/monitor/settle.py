@@ -6,6 +6,7 @@ from typing import Final
 
 import msgspec
 
+from toolpulse.alerts import queue
 from toolpulse.alerts.courier import Courier
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
@@ -29,9 +30,10 @@ def settle(settings: Settings) -> bool:
             monitor.follow_actions()
             has_news = monitor.has_news
             monitor.commit()
-            monitor.store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log may hold what was purged
             if has_news:
                 Courier(settings).flush(PATIENCE)
+            queue.forget(monitor.store.db)
+            monitor.store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log may hold what was purged
         return True
     deadline = time.monotonic() + PATIENCE
     with closing(state.connect(settings.data_dir)) as db:

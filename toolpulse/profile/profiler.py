@@ -50,7 +50,7 @@ class Profiler:
         self.vocabulary, self.rhythm = vocabulary, rhythm
         self.max_fields, self.shape_only = max_fields, shape_only
         self._layout = Layout(vocabulary)
-        self._last_samples: dict[int, float] = {}  # actual values, so never saved
+        self._last_samples: dict[int, tuple[float, float]] = {}  # actual values, so never saved
 
     @property
     def layout(self) -> Layout:

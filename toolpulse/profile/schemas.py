@@ -95,8 +95,8 @@ def _renamed(schema: dict[str, Any], to_genson: bool) -> dict[str, Any]:
     """genson knows data keys as one property; JSON Schema calls them `additionalProperties`."""
     if to_genson and "additionalProperties" in schema:
         schema.setdefault("properties", {})[_DATA_KEY] = schema.pop("additionalProperties")
-    if to_genson and "properties" in schema:
-        schema.setdefault("required", [])
+    if to_genson and "object" in schema.get("type", ()):
+        schema.setdefault("required", [])  # to genson, no list would mean no opinion
     parts = (*schema.get("properties", {}).values(), *schema.get("anyOf", ()), schema.get("items", {}))
     for part in filter(None, parts):
         _renamed(part, to_genson)

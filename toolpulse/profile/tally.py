@@ -9,7 +9,10 @@ from toolpulse.profile.arrays import Array
 from toolpulse.profile.bins import LAST_BIN, bins_of
 from toolpulse.profile.vocabulary import Signal, Vocabulary
 
-STEPS: Final = ("same", "up", "down", "far")
+# A sample is the same as the one before, or near it (in its bin), or far. Where three in a row share a bin,
+# the third goes onward or turns back.
+STEPS: Final = ("same", "onward", "back", "near", "far")
+_NO_SAMPLES: Final = (np.nan, np.nan)
 _KEYS_PER_SIGNAL: Final = 2 * LAST_BIN + 1
 
 
@@ -67,7 +70,7 @@ class Tally:
         if len(values):
             self._samples.append((signal, values, calls, ordered))
 
-    def items(self, last_samples: dict[int, float]) -> Array:
+    def items(self, last_samples: dict[int, tuple[float, float]]) -> Array:
         """How many items of each call fell into each cell. Updates `last_samples`, by signal."""
         self._bin_measures()
         self._compare_samples(last_samples)
@@ -94,19 +97,24 @@ class Tally:
         self._cells.append(cells[keys])
         self._calls.append(np.concatenate(calls))
 
-    def _compare_samples(self, last_samples: dict[int, float]) -> None:
+    def _compare_samples(self, last_samples: dict[int, tuple[float, float]]) -> None:
         if not self._samples:
             return
         signals, parts, calls, ordered = zip(*self._samples, strict=True)
         sizes = np.array([len(part) for part in parts])
         ends = np.cumsum(sizes)
-        values = np.nan_to_num(np.concatenate(parts))
-        before = np.roll(values, 1)
-        before[ends - sizes] = [last_samples.get(signal.id, np.nan) for signal in signals]
-        last_samples.update(zip((signal.id for signal in signals), values[ends - 1].tolist(), strict=True))
+        values = np.nan_to_num(np.concatenate(parts, dtype=float))
+        last, second_last = np.array([last_samples.get(signal.id, _NO_SAMPLES) for signal in signals]).T
+        before = _shifted(values, ends - sizes, last)
+        earlier = _shifted(before, ends - sizes, second_last)
+        latest = zip(values[ends - 1].tolist(), before[ends - 1].tolist(), strict=True)
+        last_samples.update(zip((signal.id for signal in signals), latest, strict=True))
         known = ~np.isnan(before)
-        near = np.repeat(ordered, sizes) & (bins_of(values) == bins_of(np.nan_to_num(before)))
-        steps = np.select([values == before, near & (values > before), near], [0, 1, 2], 3)
+        now_bin, before_bin, earlier_bin = bins_of(np.nan_to_num([values, before, earlier]))
+        near = np.repeat(ordered, sizes) & (now_bin == before_bin)
+        turn = near & (before_bin == earlier_bin) & (before != earlier) & ~np.isnan(earlier)
+        onward = turn & ((values > before) == (before > earlier))
+        steps = np.select([values == before, onward, turn, near], [0, 1, 2, 3], 4)
         keys = (np.repeat(np.arange(len(signals)), sizes) * len(STEPS) + steps)[known]
         cells = np.bincount(keys)
         for key in np.flatnonzero(cells).tolist():
@@ -114,3 +122,10 @@ class Tally:
             cells[key] = self.vocabulary.cell(signals[index], STEPS[step])
         self._cells.append(cells[keys])
         self._calls.append(np.concatenate(calls)[known])
+
+
+def _shifted(values: Array, starts: Array, firsts: Array) -> Array:
+    """Each value's predecessor within its column."""
+    shifted = np.roll(values, 1)
+    shifted[starts] = firsts
+    return shifted

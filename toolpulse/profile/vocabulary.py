@@ -35,7 +35,7 @@ class Aspect(StrEnum):
     NUMBER = "number"
     LENGTH = "length"
     COUNT = "count"
-    # How a value compares with the one of the burst before: same, up or down within its bin, or far.
+    # How a value compares with the one of the burst before.
     NUMBER_STEP = "number_step"
     TEXT_STEP = "text_step"
     COUNT_STEP = "count_step"

@@ -1,0 +1,1 @@
+"""Measurements of ToolPulse, and the simulated traffic that they and the tests share."""
