@@ -6,7 +6,7 @@ import socket
 from toolpulse.config import Settings
 from toolpulse.service.child import Control
 
-_BEHIND_TRAFFIC = 5  # niceness: on a busy machine, the proxy gets the processor first
+BEHIND_TRAFFIC = 5  # niceness: on a busy machine, the proxy gets the processor first
 
 
 def proxy(control: Control, settings: Settings, sock: socket.socket, own: list[tuple[str, int]]) -> None:
@@ -16,7 +16,7 @@ def proxy(control: Control, settings: Settings, sock: socket.socket, own: list[t
 
 
 def monitor(control: Control, settings: Settings) -> None:
-    os.nice(_BEHIND_TRAFFIC)
+    os.nice(BEHIND_TRAFFIC)
     from toolpulse.monitor.live import serve
 
     serve(settings, control.stop)

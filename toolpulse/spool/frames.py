@@ -73,13 +73,13 @@ def read_frames(path: Path, offset: int, size: int, *, sealed: bool) -> Iterator
             yield Frame(written_at, offset, None, {"torn": 1})
         elif version != VERSION:
             yield Frame(written_at, offset, None, {"unknown_version": 1})
-        elif (record := _decode_payload(payload)).kind == LOSSES:
+        elif (record := decode_payload(payload)).kind == LOSSES:
             yield Frame(written_at, offset, None, record.meta)
         else:
             yield Frame(written_at, offset, record, {})
 
 
-def _decode_payload(payload: bytes) -> Record:
+def decode_payload(payload: bytes) -> Record:
     head_length, request_length = _LENGTHS.unpack_from(payload)
     request_at = _LENGTHS.size + head_length
     response_at = request_at + request_length

@@ -7,17 +7,22 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from toolpulse.config.spool import SpoolSettings
 from toolpulse.spool import folder as spool_folder
 from toolpulse.spool.frames import Frame, read_frames
 from toolpulse.spool.records import Record
+
+if TYPE_CHECKING:  # a shipper reads inside an agent, with only the standard library
+    from toolpulse.config.spool import SpoolSettings
 
 
 class SpoolReader:
     """`cursors` are the ones last committed. One thread uses a reader."""
 
-    def __init__(self, folder: Path, cursors: dict[str, int], settings: SpoolSettings) -> None:
+    def __init__(
+        self, folder: Path, cursors: dict[str, int], settings: "SpoolSettings | spool_folder.Note"
+    ) -> None:
         spool_folder.make_private(folder)
         self._folder = folder
         self._settings = settings
@@ -30,7 +35,7 @@ class SpoolReader:
         """The oldest unread records, up to the one that reaches `max_bytes`. Empty when none is left."""
         self._delete_released()
         records = []
-        for name, frame in heapq.merge(*self._unread_by_writer(), key=lambda item: item[1].time):
+        for name, frame in self.unread():
             max_bytes -= frame.end - self._cursors.get(name, 0)
             self._cursors[name] = frame.end
             if frame.record is None:
@@ -40,6 +45,10 @@ class SpoolReader:
             if max_bytes <= 0:
                 break
         return records
+
+    def unread(self) -> Iterator[tuple[str, Frame]]:
+        """The frames past the cursors with their segments, oldest first. This moves no cursor."""
+        return heapq.merge(*self._unread_by_writer(), key=lambda item: item[1].time)
 
     def cursors(self) -> dict[str, int]:
         """The position after all that was read. It replaces the last one: deleted segments are left out."""

@@ -1,6 +1,7 @@
 """`toolpulse run`."""
 
 import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -51,19 +52,21 @@ def run(
     settings = settings_from(config, data_dir, proxy=proxy, web={"port": port})
 
     def greet(address: "ProxyAddress") -> None:
-        if address.reverse_target:
-            advice = f"Next, give your agent {address.url} in place of {address.reverse_target}"
-        else:
-            where = f" --data-dir {shlex.quote(str(settings.data_dir))}" if data_dir else ""
-            where += f" --config {shlex.quote(str(config.absolute()))}" if config else ""
-            advice = f"Next, start your agent through it:\n  toolpulse exec{where} -- python agent.py"
         typer.echo(
             "ToolPulse is running.\n"
             f"  Proxy      {address.url}\n"
             f"  Dashboard  {address.web_url}\n"
             f"  Metrics    {address.web_url}/metrics\n"
             f"  Data       {settings.data_dir}\n"
-            f"{advice}"
+            f"{next_step(address, settings.data_dir if data_dir else None, config)}"
         )
 
     run_all(settings, greet)
+
+
+def next_step(address: "ProxyAddress", data_dir: Path | None, config: Path | None) -> str:
+    if address.reverse_target:
+        return f"Next, give your agent {address.url} in place of {address.reverse_target}"
+    where = f" --data-dir {shlex.quote(str(data_dir))}" if data_dir else ""
+    where += f" --config {shlex.quote(str(config.absolute()))}" if config else ""
+    return f"Next, start your agent through it:\n  toolpulse exec{where} -- python agent.py"
