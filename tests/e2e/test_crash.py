@@ -1,4 +1,4 @@
-"""`kill -9` of the monitor under traffic: the agent notices nothing, and no call or page is lost or doubled."""
+"""`kill -9` of the monitor under traffic: the agent notices nothing, and nothing is lost or doubled."""
 
 import os
 import signal

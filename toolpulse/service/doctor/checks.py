@@ -1,0 +1,37 @@
+"""Every check, in the order in which a call meets the parts."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Final
+
+from toolpulse.errors import ToolPulseError
+from toolpulse.service.doctor import agent, delivery, machine, pipeline, request
+from toolpulse.service.doctor.patient import Patient, Verdict, Verdicts
+
+Check = Callable[[Patient], Verdicts]
+
+# The names are part of the JSON output, so they never change.
+CHECKS: Final[dict[str, Check]] = {
+    "settings": pipeline.check_settings,
+    "proxy": pipeline.check_proxy,
+    "variables": agent.check_variables,
+    "trust": agent.check_trust,
+    "monitor": pipeline.check_monitor,
+    "traffic": pipeline.check_traffic,
+    "disk": machine.check_disk,
+    "clock": machine.check_clock,
+    "alerts": delivery.check_alerts,
+}
+
+
+def examine(patient: Patient, url: str | None = None) -> Iterator[tuple[str, Verdict]]:
+    """A check that can't finish is a problem of its own, and the others still run."""
+    asked: dict[str, Check] = {"request": partial(request.check_request, url=url)} if url else {}
+    for name, check in (CHECKS | asked).items():
+        try:
+            for verdict in check(patient):
+                yield name, verdict
+        except (ToolPulseError, OSError, sqlite3.Error) as error:
+            fix = "Run this as the user that runs ToolPulse, with the same --data-dir."
+            yield name, Verdict("problem", f"Could not be checked: {error}", fix)
