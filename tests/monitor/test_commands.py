@@ -173,7 +173,8 @@ def test_a_contract_pages_on_the_first_violation_and_fails_a_check(user, setting
         ('{"toolpulse_baseline": 1,\n "tool": }', "line 2, column 10"),
         ('{"toolpulse_baseline": 2, "tool": "t", "calls": 5}', "at toolpulse_baseline"),
         (
-            '{"toolpulse_baseline": 1, "tool": "t", "calls": 5, "response": {"a": {"calls": 5, "types": {"int": 1}}}}',
+            '{"toolpulse_baseline": 1, "tool": "t", "calls": 5, '
+            '"response": {"a": {"calls": 5, "types": {"int": 1}}}}',
             "at response > a > types > int",
         ),
     ],

@@ -75,9 +75,11 @@ class DivergenceDetector(Detector):
         }
         for pool in notable.tolist():
             sample, usual = counts_of(signal, pools.sample[pool]), counts_of(signal, pools.usual[pool])
-            if not is_material(scene, signal, sample, usual):
-                continue
             windows = scene.history.starts[pools.members[pool]]
+            if scene.memory.changed_since(signal.id, windows[0] + WINDOW) or not is_material(
+                scene, signal, sample, usual
+            ):
+                continue
             others = _other_normals(scene, rows, signal, windows)
             value = min([float(pools.divergence[pool, signal.id]), *(_kl(sample, other) for other in others)])
             size = int(sample[SEEN]).bit_length()

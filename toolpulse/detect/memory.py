@@ -52,6 +52,10 @@ class Memory(msgspec.Struct):
     def new_normals(self, signal: int, baseline_start: float) -> list[Counts]:
         return [c.counts for c in self.changes if c.signal == signal and c.taken_at > baseline_start]
 
+    def changed_since(self, signal: int, time: float) -> bool:
+        """If so, the counts since then mix two normals, and match neither."""
+        return any(change.signal == signal and change.taken_at > time for change in self.changes)
+
     def was_normal(self, signal: int, outcome: str | int | None) -> bool:
         return any(change.signal == signal and outcome in change.outcomes for change in self.changes)
 
