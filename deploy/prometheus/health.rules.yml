@@ -37,7 +37,7 @@ groups:
         expr: |
           increase(
             sum without (reason) (
-              toolpulse_dropped_total{reason=~"other|full|queue_full|expired|disk_error|torn|unknown_version|capture_error|bad_record|unknown_kind"}
+              toolpulse_dropped_total{reason=~"other|full|queue_full|expired|disk_error|torn|unknown_version|capture_error|bad_record|unknown_kind|unencodable|ship_refused"}
             )[15m:1m]
           ) > 0
         labels:

@@ -2,12 +2,21 @@
 
 from typing import Final
 
-from toolpulse.web import health, metrics, otlp
-from toolpulse.web.pages import assets
+from toolpulse.web import health, ingest, metrics, otlp
+from toolpulse.web.api import actions, incidents, status, tools
+from toolpulse.web.pages import assets, incident, overview, tool
 
 ROUTERS: Final = [
     health.router,
     metrics.router,
     otlp.router,
+    ingest.router,
+    status.router,
+    incidents.router,
+    tools.router,
+    actions.router,
     assets.router,
+    overview.router,
+    incident.router,
+    tool.router,
 ]

@@ -13,6 +13,8 @@ spec:
           restartPolicy: Always # this makes it a sidecar: started before the agent, stopped after it
           args: [capture, --ship-to, "http://toolpulse:9470"]
           env:
+            # Plain HTTP inside the cluster. Without a mesh or a trusted network, ship to a TLS ingress instead.
+            - { name: TOOLPULSE_SHIP__ALLOW_HTTP, value: "true" }
             - name: TOOLPULSE_SHIP__TOKEN
               valueFrom:
                 secretKeyRef: { name: toolpulse, key: TOOLPULSE_WEB__TOKENS__INGEST }
