@@ -10,6 +10,7 @@ from toolpulse.config.alerts import AlertSettings
 from toolpulse.config.decode import DecodeSettings
 from toolpulse.config.detection import DetectionSettings, ToolRule
 from toolpulse.config.otel import OtelSettings
+from toolpulse.config.probes import ProbeSettings
 from toolpulse.config.proxy import ProxySettings
 from toolpulse.config.section import Section
 from toolpulse.config.ship import ShipSettings
@@ -31,6 +32,7 @@ class Settings(Section):
     detection: DetectionSettings = DetectionSettings()
     tools: dict[str, ToolRule] = {}
     alerts: AlertSettings = AlertSettings()
+    probes: ProbeSettings = ProbeSettings()
     store: StoreSettings = StoreSettings()
     web: WebSettings = WebSettings()
     otel: OtelSettings = OtelSettings()

@@ -15,6 +15,8 @@ from toolpulse.decode.naming import Namer
 MAX_STATUS: Final = 999
 MAX_DURATION_MS: Final = 1e12
 NO_BODY: Final = Body()
+# "probe" in hex. An agent passes on nothing but its trace, so the trace id is what marks a probe's calls.
+PROBE_TRACE_PREFIX: Final = "70726f6265"
 
 _LABELS: Final = frozenset(
     {"environment", "host", "agent", "session", "release", "trace_id", "parent_id", "method"}
@@ -69,6 +71,8 @@ class Context:
         for key in _LABELS.intersection(meta):
             if (value := meta[key]) is not None and (text := label(value)) is not None:
                 setattr(call, key, text)
+        if call.trace_id and call.trace_id.startswith(PROBE_TRACE_PREFIX):
+            call.probe = True
         if url := get("url"):
             call.url = shorten(url, MAX_URL)
         if error := get("error"):

@@ -19,7 +19,7 @@ from toolpulse.monitor import checkpoint
 from toolpulse.monitor.follower import follow_actions
 from toolpulse.monitor.pipeline import Pipeline, PipelineState
 from toolpulse.monitor.rules import load_rules
-from toolpulse.store import aliases, checkpoints, counters, incidents, journal, tools
+from toolpulse.store import aliases, checkpoints, counters, incidents, journal, probes, tools
 from toolpulse.store.store import Store
 
 _DECODER: Final = "decoder"
@@ -75,7 +75,8 @@ class Monitor:
         self._collect_incidents()
         pipeline.counts += self.decoder.take_counts()
         waiting = (self.writes, self._incidents, pipeline.counts, pipeline.journal, pipeline.rows.calls)
-        return any(waiting) or any(stream.changed for stream in pipeline.streams.values())
+        changed = any(stream.changed for stream in pipeline.streams.values())
+        return any(waiting) or changed or probes.has_runs_to_copy(self.store.db)
 
     def ingest(self, items: Sequence[Call | Condition]) -> None:
         self._follow_aliases(items)
@@ -132,6 +133,8 @@ class Monitor:
         # A dry run keeps quiet about what it finds, but must still take back an alert that is out.
         announcements = [news for news in announcements if self._sends or news.action == "resolve"]
 
+        probe_runs = probes.runs_to_copy(self.store.db)
+
         def write(db: sqlite3.Connection) -> None:
             for tool, environment in removed:
                 checkpoints.delete_namespace(db, checkpoint.namespace(tool, environment))
@@ -146,9 +149,10 @@ class Monitor:
                 counters.add(db, name, amount, label)
             tools.save(db, statuses)
             journal.append(db, reports)
+            probes.mark_copied(db, probe_runs)
             enqueue(db, announcements, self.settings)
 
-        commit = _Commit(pipeline.rows.take_frames(), [write, *self.writes])
+        commit = _Commit(pipeline.rows.take_frames() | probes.frames(probe_runs), [write, *self.writes])
         self.writes, self._incidents, self._announcements = [], {}, []
         pipeline.journal, pipeline.removed = [], []
         pipeline.counts.clear()

@@ -9,6 +9,7 @@ from toolpulse.capture.address import local_url
 from toolpulse.config import Settings
 from toolpulse.monitor import live
 from toolpulse.service.child import set_on_signal
+from toolpulse.service.probing import scheduling
 from toolpulse.service.run import with_web_port
 from toolpulse.service.sockets import address_of, listen
 from toolpulse.web import server
@@ -25,7 +26,8 @@ def run_monitor(settings: Settings, on_listening: Callable[[str], None]) -> None
         web = pool.submit(server.serve, settings, sock, stop)
         web.add_done_callback(lambda _: stop.set())
         try:
-            live.serve(settings, stop)
+            with scheduling(settings):
+                live.serve(settings, stop)
         finally:
             stop.set()
         web.result()

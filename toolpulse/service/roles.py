@@ -1,9 +1,12 @@
 """The work of each kind of child. Each imports only its own packages."""
 
+import logging
 import os
 import socket
+import sys
 
 from toolpulse.config import Settings
+from toolpulse.errors import ToolPulseError
 from toolpulse.service.child import Control
 
 BEHIND_TRAFFIC = 5  # niceness: on a busy machine, the proxy gets the processor first
@@ -20,6 +23,17 @@ def monitor(control: Control, settings: Settings) -> None:
     from toolpulse.monitor.live import serve
 
     serve(settings, control.stop)
+
+
+def probes(control: Control, settings: Settings) -> None:
+    os.nice(BEHIND_TRAFFIC)
+    from toolpulse.probes.scheduler import serve
+
+    try:
+        serve(settings, control.stop)
+    except ToolPulseError as error:  # passed on, it would end the whole run, proxy and all
+        logging.getLogger(__name__).error("%s", error)
+        sys.exit(1)
 
 
 def web(control: Control, settings: Settings, sock: socket.socket) -> None:

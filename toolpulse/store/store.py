@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from toolpulse.calls import DAY, MINUTE
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import actions, catalog, compaction, counters, incidents, purge, state
+from toolpulse.store import actions, catalog, compaction, counters, incidents, probes, purge, state
 from toolpulse.store.files import Files
 from toolpulse.store.layout import Layout
 from toolpulse.store.locks import writer_lock
@@ -163,6 +163,7 @@ class Store:
                 with suppress(OSError):  # unless other files remain
                     (self.layout.tables / folder).rmdir()
         incidents.expire(self.db, before)
+        probes.expire(self.db, before)
         for path in (*self.layout.damaged.glob("*/*/*"), *self.layout.snapshots.glob("*")):
             with suppress(FileNotFoundError):  # a backup clears away its own folder
                 if path.stat().st_mtime < before:

@@ -127,4 +127,15 @@ EXAMPLES: Final = Table(
     ),
 )
 
-TABLES: Final = {table.name: table for table in (CALLS, WINDOWS, OUTCOMES, EXAMPLES)}
+PROBE_RUNS: Final = Table(
+    "probe_runs",
+    pa.schema(
+        {"id": TEXT, "time": TIME}
+        | dict.fromkeys(("probe", "tool", "environment", "agent", "outcome", "summary"), TEXT)
+        | {"attempts": pa.list_(TEXT), "duration_ms": pa.float64(), "trace_id": TEXT, "answer": TEXT}
+        | {"tools": pa.list_(TEXT), "checks": TEXT, "incident_id": TEXT}
+        | dict.fromkeys(("judge_input_tokens", "judge_output_tokens"), pa.int64())
+    ),
+)
+
+TABLES: Final = {table.name: table for table in (CALLS, WINDOWS, OUTCOMES, EXAMPLES, PROBE_RUNS)}

@@ -4,7 +4,9 @@ from typing import Final
 
 from toolpulse.web import health, ingest, metrics, otlp
 from toolpulse.web.api import actions, incidents, status, tools
+from toolpulse.web.api import probes as probes_api
 from toolpulse.web.pages import assets, incident, overview, tool
+from toolpulse.web.pages import probes as probe_pages
 
 ROUTERS: Final = [
     health.router,
@@ -15,8 +17,10 @@ ROUTERS: Final = [
     incidents.router,
     tools.router,
     actions.router,
+    probes_api.router,
     assets.router,
     overview.router,
     incident.router,
     tool.router,
+    probe_pages.router,
 ]

@@ -64,7 +64,7 @@ def accept(
     if body.finding not in (None, *(finding.id for finding in incident.findings)):
         raise HTTPException(HTTPStatus.NOT_FOUND, "That incident has no such finding.")
     accepted = operations.accept(db, body.finding or incident.id, actor=actor, reason=body.reason)
-    return _settled(settings, {"findings": [finding.id for finding in accepted]})
+    return settled(settings, {"findings": [finding.id for finding in accepted]})
 
 
 @router.post("/mute")
@@ -75,12 +75,12 @@ def mute(actor: auth.Writer, body: Mute, db: Database, settings: CurrentSettings
     if body.environment is not None and (tool, body.environment) not in subjects:
         raise ToolPulseError(f"{tool!r} has no calls in the environment {body.environment!r}.")
     action = operations.mute(db, tool, actor=actor, **body.model_dump(exclude={"tool"}))
-    return _settled(settings, {"mute": action_document(action)})
+    return settled(settings, {"mute": action_document(action)})
 
 
 @router.post("/unmute")
 def unmute(actor: auth.Writer, body: Unmute, db: Database, settings: CurrentSettings) -> Response:
-    return _settled(settings, {"ended": operations.unmute(db, body.tool, actor=actor, field=body.field)})
+    return settled(settings, {"ended": operations.unmute(db, body.tool, actor=actor, field=body.field)})
 
 
 @router.get("/mutes")
@@ -93,7 +93,7 @@ def list_actions(db: Database, paging: Paging) -> Response:
     return answer(paging.of(actions.since(db)[::-1]).document(action_document))
 
 
-def _settled(settings: Settings, document: dict[str, Any]) -> Response:
+def settled(settings: Settings, document: dict[str, Any]) -> Response:
     """The action is in the log by now, so whatever goes wrong here only delays it."""
     try:
         with _settling:

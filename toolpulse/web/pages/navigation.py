@@ -6,5 +6,6 @@ from typing import Final
 NAVIGATION: Final = {
     "Overview": "",
     "Incidents": "incidents",
+    "Probes": "probes",
     "Activity": "activity",
 }

@@ -6,6 +6,7 @@ from typing import Any, Final, NamedTuple
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.store.queries.reader import Reader
+from toolpulse.web.pages import probe_section
 
 
 class Section(NamedTuple):
@@ -14,4 +15,4 @@ class Section(NamedTuple):
     load: Callable[[Reader, Incident, Settings], Mapping[str, Any] | None]  # None leaves the section out
 
 
-SECTIONS: Final[list[Section]] = []
+SECTIONS: Final[list[Section]] = [Section("Probes", "incident/probes.html", probe_section.load)]

@@ -1,0 +1,98 @@
+"""How the probes have fared, and people's word on which of their alarms were false."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Final
+
+import msgspec
+
+from toolpulse.errors import ToolPulseError
+from toolpulse.findings import Incident
+from toolpulse.probes.probe import names_tool
+from toolpulse.probes.recording import FAILED
+from toolpulse.store import actions, incidents, probes
+from toolpulse.store.documents import iso
+from toolpulse.store.probes import ProbeState, Run
+
+FALSE_ALARM: Final = "false_alarm"
+
+
+@dataclass(frozen=True)
+class Standing:
+    state: ProbeState
+    runs: list[Run]  # newest first
+    alarms: int  # its stored incidents with a wrong answer
+    false_alarms: int
+
+    @property
+    def flakiness(self) -> float | None:
+        """How often an attempt's verdict differs from the one before. A lasting break counts only once."""
+        verdicts = [
+            each for run in reversed(self.runs) for each in run.attempts if each in ("passed", "failed")
+        ]
+        changes = [one != other for one, other in pairwise(verdicts)]
+        return sum(changes) / len(changes) if changes else None
+
+    @property
+    def false_rate(self) -> float | None:
+        return self.false_alarms / self.alarms if self.alarms else None
+
+    def document(self) -> dict[str, Any]:
+        state = self.state
+        return {
+            "probe": state.probe,
+            "environment": state.environment,
+            "file": state.file,
+            "question": state.question,
+            "every_seconds": state.every,
+            "next_run_at": None if state.due is None else iso(state.due),
+            "runs": state.totals,
+            "flakiness": self.flakiness,
+            "alarms": self.alarms,
+            "false_alarms": self.false_alarms,
+            "false_rate": self.false_rate,
+            "last_run": run_document(self.runs[0]) if self.runs else None,
+        }
+
+
+def run_document(run: Run) -> dict[str, Any]:
+    document: dict[str, Any] = msgspec.to_builtins(run)
+    return document | {"time": iso(run.time)}
+
+
+def standings(db: sqlite3.Connection, states: Sequence[ProbeState] | None = None) -> list[Standing]:
+    states = probes.load_states(db) if states is None else states
+    if not states:
+        return []
+    raised, marked = [each for each in incidents.load_all(db) if is_alarm(each)], false_alarms(db)
+    alarms = Counter((each.tool, each.environment) for each in raised)
+    false = Counter((each.tool, each.environment) for each in raised if each.id in marked)
+    keyed = (((state.probe, state.environment), state) for state in states)
+    return [Standing(state, probes.latest_runs(db, *key), alarms[key], false[key]) for key, state in keyed]
+
+
+def concerns(incident: Incident, state: ProbeState) -> bool:
+    """Whether it is about a tool that the probe names, or has been seen to use."""
+    if incident.environment != state.environment or incident.tool.startswith(probes.PREFIX):
+        return False
+    tools = {incident.tool, *(finding.tool for finding in incident.findings)}
+    return any(names_tool(name, tool) for tool in tools for name in state.tools + state.seen_tools)
+
+
+def is_alarm(incident: Incident) -> bool:
+    return any(finding.kind == FAILED for finding in incident.findings)
+
+
+def false_alarms(db: sqlite3.Connection) -> dict[str | None, actions.Action]:
+    """By incident."""
+    return {action.target: action for action in actions.since(db) if action.action == FALSE_ALARM}
+
+
+def mark_false(db: sqlite3.Connection, incident: Incident, *, actor: str, reason: str) -> None:
+    if not is_alarm(incident):
+        raise ToolPulseError(f"The incident {incident.id} is not about a failed probe.")
+    if incident.id not in false_alarms(db):
+        actions.append(db, FALSE_ALARM, actor=actor, tool=incident.tool, target=incident.id, reason=reason)

@@ -1,0 +1,58 @@
+"""The probes' scheduler as a child that exists only where there are probes."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Iterator
+
+from toolpulse.config import Settings
+from toolpulse.probes.files import needs_scheduler
+from toolpulse.service import roles
+from toolpulse.service.supervisor import EXIT_SECONDS, Child
+
+LOOK_EVERY_SECONDS = 2.0
+_TEND_EVERY_SECONDS = 0.25
+
+
+class ProbeChild(Child):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__("probe scheduler", roles.probes, settings)
+        self._needed = threading.Event()
+        # A thread looks, so that a large or stuck folder never delays the restart of a proxy.
+        if settings.probes.scheduled:
+            threading.Thread(target=self._look_for_probes, args=(settings,), daemon=True).start()
+
+    def tend(self) -> None:
+        if self._needed.is_set():
+            super().tend()
+
+    def _look_for_probes(self, settings: Settings) -> None:
+        while True:
+            with contextlib.suppress(OSError):
+                if needs_scheduler(settings):
+                    return self._needed.set()
+            time.sleep(LOOK_EVERY_SECONDS)
+
+
+@contextlib.contextmanager
+def scheduling(settings: Settings) -> Iterator[None]:
+    """Keeps the child running from a thread, for a process that has no supervisor."""
+    child, done = ProbeChild(settings), threading.Event()
+
+    def tend() -> None:
+        while not done.wait(_TEND_EVERY_SECONDS):
+            child.tend()
+
+    thread = threading.Thread(target=tend, name="probes", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        child.signal(signal.SIGTERM)
+        deadline = time.monotonic() + EXIT_SECONDS
+        while child.alive and time.monotonic() < deadline:
+            time.sleep(_TEND_EVERY_SECONDS)
+        child.signal(signal.SIGKILL)

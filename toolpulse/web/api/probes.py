@@ -1,0 +1,61 @@
+"""Probes, their latest runs, and marking an alarm as false."""
+
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Response
+from pydantic import BaseModel, ConfigDict
+
+from toolpulse.monitor import operations
+from toolpulse.probes import review
+from toolpulse.store import probes
+from toolpulse.web import auth
+from toolpulse.web.api.actions import Text, settled
+from toolpulse.web.api.incidents import NamedIncident
+from toolpulse.web.api.routing import Paging, answer, api_router
+from toolpulse.web.dependencies import CurrentSettings, Database
+
+router = api_router()
+
+
+class FalseAlarm(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    reason: Text = ""
+
+
+def _named(
+    name: str, db: Database, settings: CurrentSettings, environment: str | None = None
+) -> review.Standing:
+    states = [s for s in probes.load_states(db) if s.probe == name and environment in (None, s.environment)]
+    if not states:
+        raise HTTPException(HTTPStatus.NOT_FOUND, "There is no such probe.")
+    return review.standings(db, [min(states, key=lambda state: state.environment != settings.environment)])[0]
+
+
+NamedProbe = Annotated[review.Standing, Depends(_named)]
+
+
+@router.get("/probes")
+def list_probes(db: Database, paging: Paging) -> Response:
+    return answer(paging.of(review.standings(db)).document(review.Standing.document))
+
+
+@router.get("/probes/runs")
+def list_runs(probe: NamedProbe, paging: Paging) -> Response:
+    return answer(paging.of(probe.runs).document(review.run_document))
+
+
+@router.post("/incidents/{incident_id}/false-alarm")
+def mark_false(
+    actor: auth.Writer,
+    incident: NamedIncident,
+    db: Database,
+    settings: CurrentSettings,
+    body: FalseAlarm | None = None,
+) -> Response:
+    reason = body.reason if body else ""
+    review.mark_false(db, incident, actor=actor, reason=reason)
+    if incident.resolved_at is None:
+        operations.accept(db, incident.id, actor=actor, reason=reason)
+    return settled(settings, {"incident": incident.id})

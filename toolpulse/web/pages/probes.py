@@ -1,0 +1,40 @@
+"""The list of probes, and each one's history."""
+
+from typing import Final
+
+from fastapi import Request, Response
+
+from toolpulse.probes import review
+from toolpulse.store import incidents, probes
+from toolpulse.web.api.probes import NamedProbe
+from toolpulse.web.api.routing import Paging
+from toolpulse.web.dependencies import Database
+from toolpulse.web.pages.rendering import page_router, render
+
+MOST_INCIDENTS: Final = 20
+
+router = page_router()
+
+
+@router.get("/probes")
+def probes_page(request: Request, db: Database, paging: Paging) -> Response:
+    found = sorted(review.standings(db), key=_urgency)
+    return render(
+        request,
+        "probes.html",
+        page=paging.of(found),
+        problems=probes.load_problems(db),
+        alarms=sum(each.alarms for each in found),
+        false_alarms=sum(each.false_alarms for each in found),
+    )
+
+
+@router.get("/probes/history")
+def probe_page(request: Request, probe: NamedProbe, db: Database) -> Response:
+    raised = incidents.load_for_tool(db, probe.state.probe, probe.state.environment)
+    return render(request, "probe.html", probe=probe, incidents=raised[:MOST_INCIDENTS])
+
+
+def _urgency(standing: review.Standing) -> tuple[bool, bool]:
+    outcome = standing.runs[0].outcome if standing.runs else None
+    return outcome != "failed", outcome == "passed"
