@@ -4,9 +4,11 @@ from typing import Any, Final, Literal
 
 import msgspec
 
-from toolpulse.calls import DEFAULT_ENVIRONMENT, Severity, Side
+from toolpulse.calls import DAY, DEFAULT_ENVIRONMENT, Severity, Side
 
 RANK: Final[dict[Severity, int]] = {"notice": 0, "warning": 1, "page": 2}
+# A finding that is left alone for this long becomes the new normal.
+ADOPTION: Final[dict[Severity, int]] = {"page": 3 * DAY, "warning": DAY, "notice": DAY}
 
 Ending = Literal["healed", "accepted", "adopted", "retired"]
 Origin = Literal["tool", "caller", "unclear"]

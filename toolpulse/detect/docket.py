@@ -5,17 +5,16 @@ from copy import deepcopy
 from itertools import groupby
 from typing import Final
 
-from toolpulse.calls import DAY, WINDOW, Severity
+from toolpulse.calls import WINDOW, Severity
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.blame import blame, is_a_job_of_its_own
 from toolpulse.detect.course import SEEN, shares
 from toolpulse.detect.merging import merge
 from toolpulse.detect.scene import Detector, Scene, Stretch
 from toolpulse.detect.shifts import bin_name
-from toolpulse.findings import RANK, Ending, Report
+from toolpulse.findings import ADOPTION, RANK, Ending, Report
 from toolpulse.profile.vocabulary import BINNED, VOID
 
-ADOPTION: Final[dict[Severity, int]] = {"page": 3 * DAY, "warning": DAY, "notice": DAY}
 MOST_ALARMS: Final = 2000
 MOST_OUTCOMES_SHOWN: Final = 40
 

@@ -6,8 +6,7 @@ import msgspec
 
 from toolpulse.calls import Condition
 from toolpulse.detect.alarm import stable_id
-from toolpulse.detect.docket import ADOPTION
-from toolpulse.findings import Ending, Finding, Report
+from toolpulse.findings import ADOPTION, Ending, Finding, Report
 
 
 class Standing(msgspec.Struct):

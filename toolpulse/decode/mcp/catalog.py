@@ -21,6 +21,7 @@ from toolpulse.decode.mcp.messages import Message, Peer
 from toolpulse.decode.mcp.results import STRUCTURED
 from toolpulse.decode.recent import Recent
 from toolpulse.errors import ToolPulseError
+from toolpulse.findings import ADOPTION
 from toolpulse.paths import WHOLE_BODY
 from toolpulse.redact import excerpt
 
@@ -30,8 +31,6 @@ LEAST_LISTING_BYTES: Final = 8 * 1024  # what a listing counts for, however shor
 MAX_CHANGES: Final = 10_000
 MAX_CHECKS: Final = 500
 MAX_SENTENCE: Final = 500
-# As the monitor adopts a finding that is left alone.
-ADOPTED_AFTER: Final = {"page": 3 * DAY, "warning": DAY, "notice": DAY}
 MAX_VIEWS: Final = 8
 REMEMBERED_FOR: Final = 30 * DAY
 # A difference that came and went may be another client's view. It counts again once it has stayed this long.
@@ -154,7 +153,7 @@ class Catalog:
     ) -> Iterator[Condition]:
         key = digest(peer.environment(self._context), tool, difference.aspect, difference.field)
         change = self._changes.get(key)
-        if change and change.raised and time - change.since > ADOPTED_AFTER[change.raised.severity]:
+        if change and change.raised and time - change.since > ADOPTION[change.raised.severity]:
             if audience not in change.holders and difference.new in change.holders.values():
                 return  # a rare client catches up
             change = None
