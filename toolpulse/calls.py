@@ -14,6 +14,7 @@ MINUTE: Final = 60
 HOUR: Final = 60 * MINUTE
 DAY: Final = 24 * HOUR
 WINDOW: Final = 15 * MINUTE
+RETRY_WITHIN: Final = 30  # seconds from the start of the call before
 
 
 class Unknown(Enum):
@@ -54,6 +55,7 @@ class Call(msgspec.Struct, kw_only=True, gc=False):
     status: int | None = None
     error: str | None = None  # short and free of secrets
     duration_ms: float | None = None
+    first_attempt: str | None = None  # a call's id, which tells a repeat where the request is unknown
     request: Any = UNKNOWN
     response: Any = UNKNOWN
     skipped: str | None = None  # why the answer could not be read: "too_large", "binary" and the like

@@ -11,9 +11,8 @@ from zlib import crc32
 
 import msgspec
 
-from toolpulse.calls import DAY, HOUR, MINUTE, UNKNOWN, Call
+from toolpulse.calls import DAY, HOUR, MINUTE, RETRY_WITHIN, UNKNOWN, Call
 
-RETRY_WITHIN: Final = 30
 CHAIN_CUT: Final = MINUTE  # so that a polled tool is still sampled
 VARIED_CHAIN_CUT: Final = 10 * MINUTE  # so that one poller can't outweigh a tool's varied traffic
 BURST_GAP: Final = 2 * MINUTE
@@ -167,4 +166,4 @@ def _request_hash(call: Call) -> int | None:
         return crc32(_encode((call.url, call.request)))
     if call.url is not None and call.method in (None, "GET", "HEAD", "DELETE"):
         return crc32(call.url.encode())
-    return None
+    return crc32(call.first_attempt.encode()) if call.first_attempt else None

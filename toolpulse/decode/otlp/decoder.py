@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final
 
-from toolpulse.calls import Call
+from toolpulse.calls import UNKNOWN, Call
 from toolpulse.decode.bodies import Body, read_text
 from toolpulse.decode.context import Context
 from toolpulse.decode.interfaces import RecordDecoder
 from toolpulse.decode.mcp.results import STRUCTURED, Answer, content_error, read_content, read_result
+from toolpulse.decode.otlp.attempts import Attempts
 from toolpulse.spool.records import Record
 
 SOURCE: Final = "otlp"
@@ -20,13 +21,17 @@ _MCP_RESULT_KEYS: Final = frozenset({"content", STRUCTURED, "isError", "_meta", 
 class SpanDecoder(RecordDecoder):
     def __init__(self, context: Context, saved: Any) -> None:
         self._context = context
+        self._attempts = Attempts()
 
     def decode(self, record: Record) -> Iterator[Call]:
         meta = record.meta
         request = _body(record.request, meta.get("request_skipped"))
         answer = _unwrapped(_body(record.response, meta.get("response_skipped"), "response_is_json" in meta))
         error = meta.get("error") or answer.error
-        yield self._context.call(meta, source=SOURCE, request=request, response=answer.body, error=error)
+        call = self._context.call(meta, source=SOURCE, request=request, response=answer.body, error=error)
+        if call.request is UNKNOWN:
+            call.first_attempt = self._attempts.first_of(call)
+        yield call
 
 
 def _body(data: bytes, skipped: str | None, is_json: bool = False) -> Body:
