@@ -9,7 +9,7 @@ from typing import Any, Final
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.config.settings import Settings
 from toolpulse.decode.bodies import Body
-from toolpulse.decode.labels import MAX_URL, error_text, label, shorten
+from toolpulse.decode.labels import CALLER_LABELS, MAX_URL, error_text, label, shorten
 from toolpulse.decode.naming import Namer
 
 MAX_STATUS: Final = 999
@@ -18,9 +18,7 @@ NO_BODY: Final = Body()
 # "probe" in hex. An agent passes on nothing but its trace, so the trace id is what marks a probe's calls.
 PROBE_TRACE_PREFIX: Final = "70726f6265"
 
-_LABELS: Final = frozenset(
-    {"environment", "host", "agent", "session", "release", "trace_id", "parent_id", "method"}
-)
+_LABELS: Final = frozenset({*CALLER_LABELS, "host", "method"})
 
 
 @dataclass

@@ -8,7 +8,7 @@ from toolpulse.decode.compression import Inflater, UnreadableError
 from toolpulse.decode.context import Context
 from toolpulse.decode.exchange import Exchange
 from toolpulse.decode.interfaces import Decoded, HttpProtocol, RecordDecoder
-from toolpulse.decode.labels import label
+from toolpulse.decode.labels import CALLER_LABELS, label
 from toolpulse.decode.sse import EventParser
 from toolpulse.spool.records import Record
 
@@ -18,7 +18,6 @@ MAX_HELD_BYTES: Final = 64 * 1024 * 1024
 # Capture marks the end of each stream, so this only clears up after a capture that was killed.
 MAX_IDLE_SECONDS: Final = DAY
 
-_SAVED_LABELS: Final = ("tool", "agent", "session", "release", "environment", "trace_id", "parent_id")
 _SAVED_FACTS: Final = ("id", "time", "source", "probe", "method", "status", "streaming", "model_api")
 
 
@@ -145,7 +144,7 @@ class HttpDecoder(RecordDecoder):
 def _saved(stream: _Stream) -> dict[str, Any]:
     exchange = stream.exchange
     meta: dict[str, Any] = {key: exchange.meta[key] for key in _SAVED_FACTS if key in exchange.meta}
-    meta |= {key: label(exchange.meta[key]) for key in _SAVED_LABELS if key in exchange.meta}
+    meta |= {key: label(exchange.meta[key]) for key in ("tool", *CALLER_LABELS) if key in exchange.meta}
     meta["url"] = exchange.address.url
     meta["response_headers"] = {
         "content-encoding": label(exchange.response_headers.get("content-encoding")) or ""

@@ -10,6 +10,7 @@ from toolpulse.redact import excerpt, scrub_url, valid_text
 MAX_LABEL: Final = 200
 MAX_ERROR: Final = 300
 MAX_URL: Final = 2048
+CALLER_LABELS: Final = ("agent", "session", "release", "environment", "trace_id", "span_id", "parent_id")
 _CHECKSUM_LENGTH: Final = 8
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")

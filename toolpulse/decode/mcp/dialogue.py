@@ -259,7 +259,7 @@ class Dialogue:
             error=answer.error,
             duration_ms=None if time is None else (time - request.time) * 1000,
         )
-        call.carriers, call.span_id = answer.carriers, request.peer.labels.get("span_id")
+        call.carriers = answer.carriers
         return call
 
 

@@ -1,19 +1,18 @@
 """JSON-RPC messages, and who exchanges them."""
 
 import re
-from typing import Any, Final
+from typing import Any
 
 import msgspec
 
 from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
 from toolpulse.decode.jsontext import parse_json
-from toolpulse.decode.labels import label
+from toolpulse.decode.labels import CALLER_LABELS, label
 from toolpulse.decode.operations import as_batch
 
 Message = dict[str, Any]
 
-_LABELS: Final = ("agent", "session", "release", "environment", "trace_id", "span_id", "parent_id")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-([0-9a-f]{16})")
 
 
@@ -34,7 +33,7 @@ class Peer(msgspec.Struct, kw_only=True):
 
 
 def labels_of(meta: dict[str, Any], session: str) -> dict[str, Any]:
-    labels = {key: value for key in _LABELS if (value := label(meta.get(key)))}
+    labels = {key: value for key in CALLER_LABELS if (value := label(meta.get(key)))}
     return ({"session": session} if session else {}) | labels | {"probe": meta.get("probe") is True}
 
 
