@@ -14,9 +14,9 @@ from pathlib import Path
 from benchmarks import machine
 from benchmarks.figures import Figure, Run, quantity, table
 
-PARTS: list[str] = []
+PARTS = ["proxy"]
 # Too long for the default run.
-PARTS_BY_NAME_ONLY: list[str] = []
+PARTS_BY_NAME_ONLY: list[str] = ["soak"]
 
 
 def arguments() -> argparse.Namespace:
