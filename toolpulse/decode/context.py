@@ -69,8 +69,7 @@ class Context:
         for key in _LABELS.intersection(meta):
             if (value := meta[key]) is not None and (text := label(value)) is not None:
                 setattr(call, key, text)
-        if call.trace_id and call.trace_id.startswith(PROBE_TRACE_PREFIX):
-            call.probe = True
+        mark_probe(call)
         if url := get("url"):
             call.url = shorten(url, MAX_URL)
         if error := get("error"):
@@ -80,3 +79,8 @@ class Context:
         if type(duration := get("duration_ms")) in (float, int) and 0 <= duration < MAX_DURATION_MS:
             call.duration_ms = float(duration)
         return call
+
+
+def mark_probe(call: Call) -> None:
+    if call.trace_id and call.trace_id.startswith(PROBE_TRACE_PREFIX):
+        call.probe = True

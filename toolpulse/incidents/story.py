@@ -46,7 +46,7 @@ def tell(incident: Incident) -> None:
     incident.onset = min(cause.onset, lead.onset)
     incident.title, incident.origin = _clause(incident, lead), origin
     incident.agents = sorted({agent for finding in findings for agent in finding.agents})
-    incident.sql = _query(lead)
+    incident.sql = lead.evidence.get("sql") or _query(lead)
     sentences = [f"{_clause(incident, cause)}, starting {_clock(cause)}"]
     if effects := [_clause(incident, other) for other in others if _adds_news(other, findings)]:
         more = [f"{len(effects) - MOST_EFFECTS} more changes"] * (len(effects) > MOST_EFFECTS)

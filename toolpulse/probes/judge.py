@@ -60,7 +60,7 @@ class Judge:
         try:
             async with asyncio.timeout(self._settings.timeout_seconds):
                 text = await (self._anthropic if self._settings.api == "anthropic" else self._openai)(case)
-            ruling = msgspec.convert(parsed(text.rpartition("</think>")[2]), _Ruling)
+            ruling = msgspec.convert(parsed(_without_thinking(text)), _Ruling)
         except TimeoutError:
             return unknown(f"no reply within {self._settings.timeout_seconds:g} s")
         except (NoAnswerError, UnicodeError) as error:
@@ -98,3 +98,8 @@ class Judge:
             counts = (value_at(body, f"usage.{name}") for name in names)
             self.tokens[side] += next((n for n in counts if type(n) is int and 0 <= n < 2**31), 0)
         return body
+
+
+def _without_thinking(reply: str) -> str:
+    """Some servers leave out the opening tag. In a reply that starts as JSON, the tag is only quoted."""
+    return reply if reply.lstrip().startswith(("{", "```")) else reply.rpartition("</think>")[2]

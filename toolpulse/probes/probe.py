@@ -56,7 +56,7 @@ class Probe:
     @property
     def host(self) -> str | None:
         target = self.definition.http or self.definition.openai or self.definition.mcp
-        return urlsplit(target.url).netloc.rpartition("@")[2].lower() if target and target.url else None
+        return urlsplit(target.url).netloc.rpartition("@")[2] if target and target.url else None
 
     @property
     def tools(self) -> list[str]:

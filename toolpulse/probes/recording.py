@@ -67,15 +67,14 @@ def _conditions(probe: Probe, run: Run, state: ProbeState) -> Iterator[Condition
         "time": time.time(),
         "tool": run.probe,
         "environment": run.environment,
-        "host": probe.host,
+        "host": probe.host and probe.hide(probe.host).lower(),
         "agents": (run.agent,) if run.agent else (),
-        "evidence": {"run": run.id, "file": probe.file.name}
+        "evidence": {"run": run.id, "file": probe.file.name, "sql": _query(run)}
         | ({"example": run.answer} if run.answer else {}),
         "before": "passed",
     }
     who = probe.hide(f"the agent `{spec.agent}`" if spec.agent else f"the tool `{spec.tool}`")
     name = probe.hide(spec.name)
-    quiet: Any = "notice" if spec.severity == "notice" else "warning"
     if run.outcome == "failed":
         failing = sorted({check.check for check in run.checks if check.verdict == "failed"})
         severity = spec.severity or ("warning" if failing and SOFT_CHECKS.issuperset(failing) else "page")
@@ -85,13 +84,25 @@ def _conditions(probe: Probe, run: Run, state: ProbeState) -> Iterator[Condition
         yield Condition(kind=FAILED, severity=severity, summary=summary, after=after, **about)
     elif run.outcome in ("timeout", "error"):
         summary = f"{who} gave the probe `{name}` no answer, twice: {run.summary}"
-        yield Condition(kind=UNREACHABLE, severity=quiet, summary=summary, after="no answer", **about)
+        severity = spec.severity or "warning"
+        yield Condition(kind=UNREACHABLE, severity=severity, summary=summary, after="no answer", **about)
     elif state.undecided >= UNDECIDED_RUNS:
         summary = f"the probe `{name}` could not check {who} in {state.undecided} runs: {run.summary}"
-        yield Condition(kind=UNDECIDED, severity=quiet, summary=summary, after="undecided", **about)
+        severity = "notice" if spec.severity == "notice" else "warning"
+        yield Condition(kind=UNDECIDED, severity=severity, summary=summary, after="undecided", **about)
     ended = {
         "passed": (FAILED, UNREACHABLE, UNDECIDED),
         "failed": (UNREACHABLE, UNDECIDED),
         "unknown": (UNREACHABLE,),
     }
     yield from cleared(*probe.key, ended.get(run.outcome, ()))
+
+
+def _query(run: Run) -> str:
+    from toolpulse.store.views import literal
+
+    return (
+        "SELECT time, outcome, summary, tools, answer, trace_id FROM probe_runs\n"
+        f"WHERE probe = {literal(run.probe)} AND environment = {literal(run.environment)}\n"
+        "ORDER BY time DESC LIMIT 50"
+    )

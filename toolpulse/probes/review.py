@@ -1,5 +1,6 @@
 """How the probes have fared, and people's word on which of their alarms were false."""
 
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from toolpulse.store.documents import iso
 from toolpulse.store.probes import ProbeState, Run
 
 FALSE_ALARM: Final = "false_alarm"
+LATER_RUNS_SHOWN: Final = 3
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,22 @@ def concerns(incident: Incident, state: ProbeState) -> bool:
         return False
     tools = {incident.tool, *(finding.tool for finding in incident.findings)}
     return any(names_tool(name, tool) for tool in tools for name in state.tools + state.seen_tools)
+
+
+def results_for(db: sqlite3.Connection, incident: Incident) -> list[tuple[Standing, list[Run]]]:
+    """Of each probe concerned, newest first: the run that raised it or that it set off, and the latest."""
+    own = (incident.tool, incident.environment)
+    states = [s for s in probes.load_states(db) if (s.probe, s.environment) == own or concerns(incident, s)]
+    causes = {finding.evidence.get("run") for finding in incident.findings}
+    set_off = probes.runs_set_off_by(db, incident.id) if states else []
+    until = incident.resolved_at or math.inf
+    results = []
+    for each in standings(db, states):
+        runs = [run for run in each.runs if incident.onset <= run.time <= until][:LATER_RUNS_SHOWN]
+        runs += [run for run in each.runs if run.id in causes]
+        runs += [run for run in set_off if run.probe == each.state.probe]
+        results.append((each, sorted({run.id: run for run in runs}.values(), key=lambda run: -run.time)))
+    return results
 
 
 def is_alarm(incident: Incident) -> bool:

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
-from toolpulse.calls import MINUTE
+from toolpulse.calls import DAY, MINUTE
 from toolpulse.capture.address import running_proxy
 from toolpulse.capture.bypass import is_bypassed
 from toolpulse.config import Settings
@@ -23,7 +23,13 @@ POLL_SECONDS: Final = 0.1
 SILENT_MONITOR_SECONDS: Final = MINUTE
 CLOCK_SKEW_SECONDS: Final = 5 * MINUTE
 MOST_CALLS: Final = 1000
+# How long a traced call shows that the agent can be seen: to fail a check, and to pass one on an absence.
+MEMORY_SECONDS: Final = 7 * DAY
+FRESH_SECONDS: Final = DAY
+MEMORY_RUNS: Final = 3  # for a probe that runs more seldom than that
 PROXY_SOURCES: Final = frozenset({REST, "mcp", HISTORY})
+
+_CALLERS: Final = "SELECT DISTINCT tool, source, agent FROM calls WHERE"
 
 
 class Seen(NamedTuple):
@@ -36,6 +42,7 @@ class Seen(NamedTuple):
 class Sight:
     traced: list[Seen] = field(default_factory=list)  # under this attempt's trace, in order
     earlier: list[Seen] = field(default_factory=list)  # under other probe traces of this agent
+    fresh: bool = False  # whether one of those is recent
     others: list[Seen] = field(default_factory=list)  # meanwhile, under no probe's trace
     known: list[str] = field(default_factory=list)  # every watched tool
     proxy_is_up: bool = False
@@ -55,9 +62,9 @@ class Sight:
         if self.blind:
             return self.blind
         followed = self.traced + self.earlier
-        if not followed:
+        if not followed or not (expected or self.traced or self.fresh):
             return (
-                "no call has ever carried the trace of this agent's probes; "
+                "no recent call has carried the trace of this agent's probes; "
                 "it must be captured, and pass the `traceparent` header on to its tools"
             )
         before = [seen for seen in followed if names_tool(name, seen.tool)]
@@ -128,7 +135,13 @@ class Lookout:
             def seen(query: str, **values: object) -> list[Seen]:
                 return [Seen(*row) for row in reader.rows(query, values)]
 
-            some = "SELECT DISTINCT tool, source, agent FROM calls WHERE"
+            def earlier(seconds: float) -> list[Seen]:
+                return seen(
+                    f"{_CALLERS} probe AND time >= to_timestamp($since) AND starts_with(trace_id, $start)",
+                    since=self._began - max(seconds, MEMORY_RUNS * self._probe.definition.every),
+                    start=self._probe.trace_prefix,
+                )
+
             return Sight(
                 traced=seen(
                     "SELECT tool, source, agent FROM calls WHERE time >= to_timestamp($since) "
@@ -136,11 +149,10 @@ class Lookout:
                     since=self._began - CLOCK_SKEW_SECONDS,
                     trace=self._trace_id,
                 ),
-                earlier=seen(
-                    f"{some} probe AND starts_with(trace_id, $start)", start=self._probe.trace_prefix
-                ),
+                earlier=earlier(MEMORY_SECONDS),
+                fresh=bool(earlier(FRESH_SECONDS)),
                 others=seen(
-                    f"{some} probe IS NOT TRUE "
+                    f"{_CALLERS} probe IS NOT TRUE "
                     "AND time BETWEEN to_timestamp($since) AND to_timestamp($until)",
                     since=self._began,
                     until=answered_at,

@@ -24,6 +24,13 @@ _TROUBLES: Final[dict[int, Outcome]] = {
     HTTPStatus.GATEWAY_TIMEOUT: "timeout",
     HTTPStatus.TOO_MANY_REQUESTS: "rate_limited",
     OVERLOADED: "rate_limited",
+    # A request that used to be right is refused. A 401 or 403 may only mean that the probe's key has expired.
+    HTTPStatus.BAD_REQUEST: "failed",
+    HTTPStatus.NOT_FOUND: "failed",
+    HTTPStatus.METHOD_NOT_ALLOWED: "failed",
+    HTTPStatus.GONE: "failed",
+    HTTPStatus.UNSUPPORTED_MEDIA_TYPE: "failed",
+    HTTPStatus.UNPROCESSABLE_ENTITY: "failed",
 }
 
 

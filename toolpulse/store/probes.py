@@ -11,10 +11,12 @@ from toolpulse.store.state import transaction
 if TYPE_CHECKING:
     import pyarrow as pa
 
-RUNS_KEPT: Final = 100  # of each probe; the Parquet table has them all
+RUNS_KEPT: Final = 100  # of each probe, besides those that an incident set off; Parquet has them all
 MOST_COPIED: Final = 1000
 # A probe stands where a tool would in incidents, mutes, routes and `[tools]`, under this prefix.
 PREFIX: Final = "probe:"
+
+_CAUSE: Final = "json_extract(body, '$.incident_id')"
 
 Verdict = Literal["passed", "failed", "unknown"]
 Outcome = Literal["passed", "failed", "unknown", "timeout", "rate_limited", "error"]
@@ -94,7 +96,7 @@ def add_run(db: sqlite3.Connection, run: Run) -> None:
     key = (run.probe, run.environment)
     db.execute("INSERT INTO probe_runs VALUES (?, ?, ?, ?, 0, ?)", (run.id, *key, run.time, _json(run)))
     db.execute(
-        "DELETE FROM probe_runs WHERE copied AND id IN (SELECT id FROM probe_runs "
+        f"DELETE FROM probe_runs WHERE copied AND {_CAUSE} IS NULL AND id IN (SELECT id FROM probe_runs "
         "WHERE probe = ? AND environment = ? ORDER BY time DESC LIMIT -1 OFFSET ?)",
         (*key, RUNS_KEPT),
     )
@@ -104,6 +106,10 @@ def latest_runs(db: sqlite3.Connection, probe: str, environment: str, limit: int
     """Newest first."""
     query = "SELECT body FROM probe_runs WHERE probe = ? AND environment = ? ORDER BY time DESC LIMIT ?"
     return _runs(db.execute(query, (probe, environment, limit)))
+
+
+def runs_set_off_by(db: sqlite3.Connection, incident_id: str) -> list[Run]:
+    return _runs(db.execute(f"SELECT body FROM probe_runs WHERE {_CAUSE} = ?", (incident_id,)))
 
 
 def has_runs_to_copy(db: sqlite3.Connection) -> bool:

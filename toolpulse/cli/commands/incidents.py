@@ -8,6 +8,7 @@ import typer
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment
+from toolpulse.cli.probe_runs import print_probe_results
 from toolpulse.cli.stored import has_data, no_data, print_nothing, require_data
 
 if TYPE_CHECKING:
@@ -44,7 +45,10 @@ def incidents(
         require_data(folder)
         with closing(state.connect(folder)) as db:
             incident = stored.find(db, incident_id)
-        return output.print_json(incident_document(incident)) if as_json else print_incident(incident)
+            if as_json:
+                return output.print_json(incident_document(incident))
+            print_incident(incident)
+            return print_probe_results(db, incident)
     if not has_data(folder):
         return print_nothing(no_data(folder), as_json)
     with closing(state.connect(folder)) as db:

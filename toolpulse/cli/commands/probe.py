@@ -3,25 +3,22 @@
 import os
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Final
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment
+from toolpulse.cli.probe_runs import report
 from toolpulse.cli.stored import has_data, no_data, print_nothing, require_data
 from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
-    from toolpulse.cli.junit import TestCase
     from toolpulse.config import Settings
     from toolpulse.probes.probe import Probe
     from toolpulse.store.probes import Run
 
-FAILED: Final = 1
-UNDECIDED: Final = 3
-STYLES: Final = {"passed": "green", "failed": "bold red"}
 
 Paths = Annotated[
     list[Path] | None,
@@ -79,7 +76,7 @@ def run(
         with closing(state.connect(settings.data_dir)) as db:
             for probe, result in zip(probes, runs, strict=True):
                 recording.record(db, settings.data_dir, probe, result)
-    _report(runs, junit, as_json)
+    report(runs, junit, as_json)
 
 
 def check(
@@ -179,7 +176,7 @@ def smoke(
         raise ToolPulseError(
             "Give --url a whole URL, --model a name, and SMOKE_API_KEY one word if it is set."
         )
-    _report(_run_all(loaded.probes, settings), junit, as_json)
+    report(_run_all(loaded.probes, settings), junit, as_json)
 
 
 def mark_false(
@@ -230,44 +227,3 @@ def _run_all(probes: "list[Probe]", settings: "Settings") -> "list[Run]":
         return await asyncio.gather(*map(Runner(settings).run, probes))
 
     return asyncio.run(together())
-
-
-def _report(runs: "list[Run]", junit: Path | None, as_json: bool) -> None:
-    from toolpulse.cli.junit import write_junit
-    from toolpulse.probes.review import run_document
-
-    cases = list(map(_case, runs))
-    if as_json:
-        output.print_json(list(map(run_document, runs)))
-    for result, case in () if as_json else zip(runs, cases, strict=True):
-        word = output.text(result.outcome.replace("_", " "), STYLES.get(result.outcome, "yellow"))
-        output.say(word, f" {result.probe}", f" ({case.seconds:.1f} s)" if result.duration_ms else "")
-        for line in case.lines:
-            output.say(line, indent=2)
-    if junit:
-        write_junit(junit, "toolpulse probe", cases)
-    outcomes = {result.outcome for result in runs}
-    if outcomes != {"passed"}:
-        raise typer.Exit(FAILED if "failed" in outcomes else UNDECIDED)
-
-
-def _case(result: "Run") -> "TestCase":
-    from toolpulse.cli.junit import TestCase
-
-    lines = [
-        f"{'not known: ' if each.verdict == 'unknown' else ''}expected {each.expected}, but {each.got}"
-        for each in result.checks
-        if each.verdict != "passed"
-    ] or list(filter(None, [result.summary]))
-    if result.outcome != "passed" and result.answer is not None:
-        lines.append(f"answer: {result.answer}")
-    if len(result.attempts) > 1:
-        lines.append(f"attempts: {', '.join(result.attempts)}")
-    if result.judge_input_tokens:
-        lines.append(f"judge's tokens: {result.judge_input_tokens:,} in, {result.judge_output_tokens:,} out")
-    case = TestCase(
-        result.environment, result.probe, "passed", tuple(lines), (result.duration_ms or 0) / 1000
-    )
-    if result.outcome == "passed":
-        return case
-    return case._replace(outcome="failure" if result.outcome == "failed" else "error")

@@ -15,6 +15,7 @@ from typing import Any, Final
 import msgspec
 
 from toolpulse.calls import DAY, MINUTE, Call
+from toolpulse.decode.context import mark_probe
 from toolpulse.decode.interfaces import Decoded, Stateful
 from toolpulse.decode.twins.sightings import SPAN, Sighting, distance, names_agree, sighting_of
 
@@ -116,6 +117,7 @@ class Twins(Stateful):
                 return False
             sighting.twins += (twin.vantage, *twin.twins)
             call.trace_id = call.trace_id or twin.trace_id
+            mark_probe(call)
             self._stop_waiting(twin)
             self._unlist(twin)
         insort(known.sightings.setdefault(sighting.vantage, []), sighting, key=_start)

@@ -46,6 +46,12 @@ def list_runs(probe: NamedProbe, paging: Paging) -> Response:
     return answer(paging.of(probe.runs).document(review.run_document))
 
 
+@router.get("/incidents/{incident_id}/probes")
+def list_incident_runs(incident: NamedIncident, db: Database, paging: Paging) -> Response:
+    runs = [run for _, runs in review.results_for(db, incident) for run in runs]
+    return answer(paging.of(runs).document(review.run_document))
+
+
 @router.post("/incidents/{incident_id}/false-alarm")
 def mark_false(
     actor: auth.Writer,
