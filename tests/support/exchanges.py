@@ -5,7 +5,7 @@ import json
 
 from toolpulse.config.settings import Settings
 from toolpulse.decode.decoder import Decoder
-from toolpulse.decode.files import read_files
+from toolpulse.decode.files.reader import read_files
 from toolpulse.spool.records import Record
 
 JSON = {"content-type": "application/json"}

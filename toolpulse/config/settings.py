@@ -9,6 +9,7 @@ from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.config.alerts import AlertSettings
 from toolpulse.config.decode import DecodeSettings
 from toolpulse.config.detection import DetectionSettings, ToolRule
+from toolpulse.config.health import HealthSettings
 from toolpulse.config.otel import OtelSettings
 from toolpulse.config.probes import ProbeSettings
 from toolpulse.config.proxy import ProxySettings
@@ -33,6 +34,7 @@ class Settings(Section):
     tools: dict[str, ToolRule] = {}
     alerts: AlertSettings = AlertSettings()
     probes: ProbeSettings = ProbeSettings()
+    health: HealthSettings = HealthSettings()
     store: StoreSettings = StoreSettings()
     web: WebSettings = WebSettings()
     otel: OtelSettings = OtelSettings()

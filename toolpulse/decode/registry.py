@@ -12,6 +12,7 @@ from toolpulse.decode.models.protocol import ModelApis
 from toolpulse.decode.otlp.decoder import SpanDecoder
 from toolpulse.decode.rest import Rest
 from toolpulse.decode.sdk import SdkDecoder
+from toolpulse.decode.transcripts.calls import TranscriptDecoder
 
 # By the kind of record. The kinds `http` and `http_chunk` go to the protocols.
 DECODERS: Final[dict[str, DecoderFactory]] = {
@@ -19,6 +20,7 @@ DECODERS: Final[dict[str, DecoderFactory]] = {
     "sdk": SdkDecoder,
     "otlp": SpanDecoder,
     "mcp_stdio": McpStdio,
+    "transcript": TranscriptDecoder,
 }
 
 # The first to claim an exchange gets it, and REST claims all.

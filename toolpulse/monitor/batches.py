@@ -11,7 +11,7 @@ from typing import Final, TypeVar
 
 from toolpulse.calls import Call, Condition
 from toolpulse.decode.decoder import Decoder
-from toolpulse.decode.files import read_files
+from toolpulse.decode.files.reader import read_files
 
 MOST_CALLS: Final = 8192
 READING_TIME: Final = 0.25  # parsing takes time in proportion to size, so this bounds a batch's bytes

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident
-from toolpulse.store import actions, aliases, catalog, incidents, probes, state, tools
+from toolpulse.store import actions, aliases, catalog, health, incidents, probes, state, tools
 from toolpulse.store.catalog import DataFile
 from toolpulse.store.files import Files
 from toolpulse.store.layout import Layout
@@ -109,6 +109,7 @@ def purge_state(db: sqlite3.Connection, action: actions.Action) -> None:
     selection = Selection.of(action)
     with state.transaction(db):
         probes.purge_runs(db, selection.names, selection.since, selection.until)
+        health.purge_errors(db, selection.names, selection.since, selection.until)
         for incident in filter(selection.covers, incidents.load_all(db)):
             incidents.delete(db, incident.id)
         if action.detail.get("since") is None and action.detail.get("until") is None:

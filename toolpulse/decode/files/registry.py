@@ -6,9 +6,11 @@ from toolpulse.decode.files.call_log import CallLog
 from toolpulse.decode.files.har import Har
 from toolpulse.decode.files.interfaces import FileFormat
 from toolpulse.decode.files.mitm import MitmproxyDump
+from toolpulse.decode.transcripts.calls import Transcripts
 
 FORMATS: Final[tuple[FileFormat, ...]] = (
     Har(),
     MitmproxyDump(),
+    Transcripts(),
     CallLog(),
 )
