@@ -23,19 +23,30 @@ _PLAIN_RULES: Final = frozenset(
 
 def schema_check(schema: Any) -> Check:
     """A `$ref` is only followed within the schema: nothing is fetched."""
-    from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
+
+    dialect = schema_dialect(schema)
+    return validator_check(dialect(schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER))
+
+
+def schema_dialect(schema: Any, *, check_patterns: bool = True) -> Any:
+    """The jsonschema validator class for a schema that has been found valid and whole."""
+    from jsonschema import Draft202012Validator, SchemaError, validators
 
     if not isinstance(schema, dict | bool):
         raise ToolPulseError("not a JSON Schema: it must be an object")
-    dialect = validators.validator_for(schema, default=Draft202012Validator)
+    if isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str):
+        raise ToolPulseError("not a JSON Schema: its $schema must be a string")
+    dialect: Any = validators.validator_for(schema, default=Draft202012Validator)
     try:
-        dialect.check_schema(schema)  # type: ignore[arg-type]
+        dialect.check_schema(schema, format_checker=dialect.FORMAT_CHECKER if check_patterns else None)
     except SchemaError as error:
         raise ToolPulseError(f"not a valid JSON Schema at {error.json_path}: {error.message}") from error
     _refuse_dead_references(schema)
-    validator = dialect(schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
+    return dialect
 
+
+def validator_check(validator: Any) -> Check:
     def breaches(body: Any) -> Iterator[Breach]:
         for error in islice(validator.iter_errors(body), MOST_ERRORS_READ):
             path, rule, value = list(error.absolute_path), str(error.validator), error.validator_value

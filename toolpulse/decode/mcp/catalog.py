@@ -10,7 +10,6 @@ from typing import Any, Final
 import msgspec
 
 from toolpulse.calls import DAY, Breach, Condition
-from toolpulse.contracts import Check, schema_check
 from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
 from toolpulse.decode.jsontext import too_deep
@@ -18,9 +17,9 @@ from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.changes import Difference, Verdict, differences, judge
 from toolpulse.decode.mcp.definitions import Definition, Fact, define
 from toolpulse.decode.mcp.messages import Message, Peer
+from toolpulse.decode.mcp.output_schema import OutputSchema
 from toolpulse.decode.mcp.results import STRUCTURED
 from toolpulse.decode.recent import Recent
-from toolpulse.errors import ToolPulseError
 from toolpulse.findings import ADOPTION
 from toolpulse.paths import WHOLE_BODY
 from toolpulse.redact import excerpt
@@ -29,7 +28,7 @@ MAX_TOOLS: Final = 2000  # in one listing
 MAX_LISTING_BYTES: Final = 16 * 1024**2  # each for audiences, sessions and unfinished listings
 LEAST_LISTING_BYTES: Final = 8 * 1024  # what a listing counts for, however short
 MAX_CHANGES: Final = 10_000
-MAX_CHECKS: Final = 500
+MAX_SCHEMAS: Final = 500
 MAX_SENTENCE: Final = 500
 MAX_VIEWS: Final = 8
 REMEMBERED_FOR: Final = 30 * DAY
@@ -74,7 +73,7 @@ class Catalog:
         self._sessions: Recent[Listing] = Recent(MAX_LISTING_BYTES, weight=_size)
         self._unfinished: Recent[Listing] = Recent(MAX_LISTING_BYTES, weight=_size, evicted=self._evicted)
         self._changes: Recent[_Change] = Recent(MAX_CHANGES, state.changes.items())
-        self._checks: Recent[Check] = Recent(MAX_CHECKS)
+        self._schemas: Recent[OutputSchema] = Recent(MAX_SCHEMAS)
 
     def page(
         self, peer: Peer, client: str, cursor: str | None, result: Message, time: float
@@ -109,15 +108,12 @@ class Catalog:
             return ()
         if STRUCTURED not in result:
             return (Breach(None, f"required {STRUCTURED}"),)
-        try:
-            check = self._checks.get(definition.id) or schema_check(definition.output_schema)
-        except ToolPulseError:
-            check = self._unchecked
-        self._checks.put(definition.id, check)
-        try:
-            return check(result[STRUCTURED])
-        except RecursionError:  # a schema that refers to itself without end
-            return self._unchecked(None)
+        schema = self._schemas.get(definition.id) or OutputSchema(definition.output_schema)
+        self._schemas.put(definition.id, schema)
+        found = schema.breaches(result[STRUCTURED])
+        if found is None:
+            self._context.count("dropped", "mcp_schema_unusable")
+        return found or ()
 
     def expire(self, now: float) -> None:
         self._changes.take(lambda change: now - change.since > REMEMBERED_FOR)
@@ -211,10 +207,6 @@ class Catalog:
         return digest(
             peer.server, peer.place, peer.environment(self._context), peer.labels.get("agent"), client
         )
-
-    def _unchecked(self, body: Any) -> tuple[Breach, ...]:
-        self._context.count("dropped", "mcp_schema_unusable")
-        return ()
 
     def _evicted(self, listing: Listing) -> None:
         self._context.count("dropped", "mcp_listing_forgotten")
