@@ -8,6 +8,7 @@ from toolpulse.decode.bodies import Body, read_text
 from toolpulse.decode.context import Context
 from toolpulse.decode.exchange import Exchange
 from toolpulse.decode.interfaces import HttpProtocol
+from toolpulse.decode.models.turns import conversations, without_words
 from toolpulse.decode.sse import Event
 
 # A stream may never end, so its call is made from its beginning.
@@ -67,4 +68,7 @@ class Rest(HttpProtocol):
         tool = exchange.meta.get("tool") or self._context.namer.tool(
             exchange.method, exchange.address, exchange.succeeded, answer.value
         )
-        return exchange.call(tool, exchange.arguments, answer, **overrides)
+        arguments = exchange.arguments
+        if conversations(arguments.value):  # a prompt, which the answer may echo
+            arguments, answer = without_words(arguments), without_words(answer)
+        return exchange.call(tool, arguments, answer, **overrides)

@@ -229,7 +229,7 @@ def test_a_recording_is_opted_in_by_the_settings():
         ("http://localhost:8000/v1/responses/resp_1/input_items", b""),
         ("http://localhost:8000/v1/messages", b'{"system": "my private question'),
         ("http://localhost:11434/api/generate", {"model": "m", "prompt": PROMPT}),
-        ("https://gateway.example/ask", {"messages": [USER]}),
+        ("https://gateway.example/ask", {"messages": [USER], "max_tokens": 9}),
         ("https://gateway.example/models/g:generateContent", {"contents": [{"parts": [{"text": PROMPT}]}]}),
         ("https://api.openai.com/v1/audio/speech", {"input": PROMPT}),
     ],
@@ -251,3 +251,24 @@ def test_tools_that_only_resemble_a_model_keep_their_bodies():
     beside_a_model = post(call(), answer([1]), model_api=True)
     calls = new_decoder().decode([sms, car, beside_a_model])
     assert [each.response for each in calls] == [{"sent": True}, {"price": 1}, [1]]
+
+
+@pytest.mark.parametrize("said", [{"choices": [{"text": PROMPT}]}, {"message": USER | {"role": "assistant"}}])
+def test_an_answer_that_is_the_next_turn_gives_a_model_away(said):
+    [found] = new_decoder().decode([exchange("https://gateway.example/ask", said, {"messages": [USER]})])
+    assert (found.request, found.response) == (UNKNOWN, UNKNOWN)
+
+
+def test_a_tool_that_takes_a_conversation_is_profiled_without_its_words():
+    def remember(turn):
+        said = {"stored": 1, "messages": [turn | {"id": 7}]}
+        return exchange("https://memory.example/sessions/7/messages", said, {"user": "u", "messages": [turn]})
+
+    first, again, other = new_decoder().decode(map(remember, [USER, USER, USER | {"content": "Thanks."}]))
+    assert (first.request["user"], first.response["stored"], first.response["messages"][0]["id"]) == (
+        "u",
+        1,
+        7,
+    )
+    assert first.request == again.request != other.request
+    assert PROMPT not in repr(first)

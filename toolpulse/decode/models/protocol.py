@@ -16,12 +16,13 @@ from toolpulse.decode.exchange import Exchange
 from toolpulse.decode.interfaces import HttpProtocol
 from toolpulse.decode.jsontext import parse_json
 from toolpulse.decode.mcp.addresses import speaks_mcp
-from toolpulse.decode.mcp.messages import Message, part
+from toolpulse.decode.mcp.messages import part
 from toolpulse.decode.models.anthropic import Messages
 from toolpulse.decode.models.chat import ChatCompletions
 from toolpulse.decode.models.ledger import Ledger
 from toolpulse.decode.models.responses import Responses
-from toolpulse.decode.models.steps import Api, objects
+from toolpulse.decode.models.steps import Api
+from toolpulse.decode.models.turns import conversations, is_turn
 from toolpulse.decode.sse import Event
 
 # By the end of the path.
@@ -41,7 +42,10 @@ _ONLY_MODELS = re.compile(
 _OFTEN_MODELS = re.compile(r"/(?:v1/(?:messages|responses)|api/(?:chat|generate|embed))/?$")
 _MODEL_VERB = re.compile(r"/(?:responses|completions|messages|embed\w*|chat|generate\w*)/?$")
 _PROMPT_KEYS: Final = frozenset({"input", "prompt", "messages", "instructions", "previous_response_id"})
-_SPEAKERS: Final = ("system", "developer", "user", "assistant")
+_GENERATION_KEYS: Final = frozenset(
+    {"model", "max_tokens", "max_new_tokens", "temperature", "generationConfig", "inferenceConfig"}
+)
+_COMPLETION_KEYS: Final = frozenset({"choices", "candidates", "completion", "generated_text"})
 _PORTS: Final = {"http": 80, "https": 443}
 
 
@@ -152,11 +156,10 @@ def _looks_like_a_model(exchange: Exchange) -> bool:
     request = exchange.request.value
     if not isinstance(request, dict):
         return bool(_OFTEN_MODELS.search(path))
-    return _has_turns(request) or (
-        "model" in request and not _PROMPT_KEYS.isdisjoint(request) and bool(_MODEL_VERB.search(path))
-    )
-
-
-def _has_turns(request: Message) -> bool:
-    turns = (turn for key in ("messages", "input", "contents") for turn in objects(request.get(key)))
-    return any(turn.get("role") in _SPEAKERS and turn.keys() & {"content", "parts"} for turn in turns)
+    if not conversations(request):
+        return "model" in request and not _PROMPT_KEYS.isdisjoint(request) and bool(_MODEL_VERB.search(path))
+    if exchange.is_stream or _OFTEN_MODELS.search(path) or not _GENERATION_KEYS.isdisjoint(request):
+        return True
+    # Tools take conversations too, but don't answer with the next turn.
+    answer = part(exchange.response.value)
+    return is_turn(answer) or is_turn(answer.get("message")) or not _COMPLETION_KEYS.isdisjoint(answer)
