@@ -77,3 +77,11 @@ def test_streams_are_bounded_in_number_and_bytes(monkeypatch):
     assert (oldest.id, oldest.skipped) == (heads[0].meta["id"], "too_many_streams")
     (largest,) = decoder.decode([chunk(heads[1], 0, b"data: " + b"x" * 900), chunk(heads[2], 0, b"x" * 200)])
     assert (largest.id, largest.skipped) == (heads[1].meta["id"], "too_large")
+
+
+def test_the_callers_span_stays_with_a_call_even_over_a_restart():
+    caller = {"trace_id": "ab" * 16, "span_id": "cd" * 8}
+    decoder, head = new_decoder(), stream(**caller)
+    decoder.decode([head])
+    (resumed,) = new_decoder(decoder.dump()).decode([chunk(head, 0, b"data: 1\n\n", last=True)])
+    assert resumed.span_id == decode_one(exchange(**caller)).span_id == caller["span_id"]
