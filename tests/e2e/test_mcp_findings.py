@@ -32,6 +32,7 @@ def entry(number, server, message, result):
 def entries(number):
     broken, hit = number >= HEALTHY, {"rank": number % 5}
     both = {"content": [text(hit)], "structuredContent": hit}
+    prose = {"content": [text("High tide is at six.")]}
     high = {"content": [text({"rank": 11})], "structuredContent": {"rank": 11}}
     tools = [
         {"name": "search", "inputSchema": {}, "outputSchema": RANKED},
@@ -42,6 +43,7 @@ def entries(number):
         "stubbed": both | {"content": [text("Done.")]} if broken else both,
         "moved": both | {"content": []} if broken else {"content": both["content"]},
         "upgraded": both if broken else {"content": both["content"]},
+        "enriched": prose | {"structuredContent": hit} if broken else prose,
         "breaching": high if broken else both,
         "shrunk": both,
     }

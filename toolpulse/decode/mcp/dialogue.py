@@ -1,6 +1,6 @@
 """Pairs MCP requests with their replies, on any transport, and makes one call of each `tools/call`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
 import msgspec
@@ -13,9 +13,9 @@ from toolpulse.decode.interfaces import Decoded
 from toolpulse.decode.jsontext import too_deep
 from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.catalog import Catalog
-from toolpulse.decode.mcp.itemised import Itemised
+from toolpulse.decode.mcp.habits import Habits, with_addition
 from toolpulse.decode.mcp.messages import Message, Peer, part, request_key, trace_of
-from toolpulse.decode.mcp.results import Answer, read_result
+from toolpulse.decode.mcp.results import Answer
 from toolpulse.decode.recent import Recent
 
 CALL: Final = "tools/call"
@@ -59,7 +59,7 @@ class _Saved(msgspec.Struct):
     waiting: dict[str, Request] = {}
     clients: dict[str, str] = {}
     catalog: Any = None
-    itemised: dict[str, int] = {}
+    habits: Any = None
 
 
 class Dialogue:
@@ -69,7 +69,7 @@ class Dialogue:
         self._context = context
         state = msgspec.convert(saved or {}, _Saved)
         self._catalog = Catalog(context, state.catalog)
-        self._itemised = Itemised(state.itemised)
+        self._habits = Habits(state.habits)
         self._clients: Recent[str] = Recent(MAX_SESSIONS, state.clients.items())
         self._crowded_out: list[Request] = []
         self._waiting: Recent[Request] = Recent(
@@ -151,7 +151,7 @@ class Dialogue:
                 )
         elif request.method == "tasks/result":
             if call := self._waiting.pop(str(request.subject)):
-                yield self._answered(call, reply, time)
+                yield from self._answered(call, reply, time)
         elif request.method in _TASK_QUERIES:
             cancelled = request.method == "tasks/cancel" and reply.get("error") is None
             state = {"status": "cancelled"} if cancelled else result
@@ -161,7 +161,7 @@ class Dialogue:
             self._waiting.put(_task_key(request.peer, task), request)
             yield from self._task_news(_task_key(request.peer, task), task, time)
         elif not _is_interim(reply):  # after one that is, the client asks again, and that is the call
-            yield self._answered(request, reply, time)
+            yield from self._answered(request, reply, time)
 
     def fail(self, key: str, answer: Answer, time: float | None, **facts: Any) -> Iterator[Call]:
         """Ends a request whose reply will not come, or could not be read."""
@@ -209,13 +209,13 @@ class Dialogue:
             "waiting": msgspec.to_builtins(waiting),
             "clients": dict(self._clients.items()),
             "catalog": self._catalog.dump(),
-            "itemised": self._itemised.dump(),
+            "habits": self._habits.dump(),
         }
 
     def forget(self, tool: str) -> None:
         self._waiting.take(lambda request: request.subject == tool)
         self._catalog.forget(tool)
-        self._itemised.forget(tool)
+        self._habits.forget(tool)
 
     def _task_news(self, key: str, state: Message, time: float | None) -> Iterator[Call]:
         call, status = self._waiting.get(key), state.get("status")
@@ -223,7 +223,7 @@ class Dialogue:
             return
         if status in ("completed", "failed") and (state.get("result") is not None or state.get("error")):
             self._waiting.pop(key)
-            yield self._answered(call, state, time)
+            yield from self._answered(call, state, time)
         elif status == "cancelled":
             yield from self.fail(key, Answer(Body()), None)
         elif status == "failed":
@@ -234,18 +234,17 @@ class Dialogue:
         if request.method == CALL:
             yield self._call(request, Answer(Body(), error), None)
 
-    def _answered(self, request: Request, reply: Message, time: float | None) -> Call:
+    def _answered(self, request: Request, reply: Message, time: float | None) -> Iterable[Call]:
         if (error := reply.get("error")) is not None:
             body = Body(skipped="too_deep") if too_deep(error) else Body({"error": error})
-            return self._call(request, Answer(body, error or "error"), time)
-        content = part(reply, "result").get("content")
-        answer = self._itemised.as_usual(str(request.subject), read_result(reply.get("result")), content)
+            return [self._call(request, Answer(body, error or "error"), time)]
+        answer = self._habits.read(str(request.subject), reply.get("result"))
         call = self._call(request, answer, time)
         if not (answer.error or answer.body.skipped or request.client.endswith(_UNSTRUCTURED)):
             call.breaches = self._catalog.breaches(
                 request.peer, request.client, call.tool, part(reply, "result")
             )
-        return call
+        return with_addition(call, answer)
 
     def _call(self, request: Request, answer: Answer, time: float | None) -> Call:
         call = self._context.call(

@@ -21,6 +21,7 @@ class Answer(NamedTuple):
     body: Body
     error: Any = None
     carriers: tuple[str, ...] = ()
+    added: Any = UNKNOWN  # structuredContent that is neither the body nor a copy of it
 
 
 def read_result(result: Any) -> Answer:

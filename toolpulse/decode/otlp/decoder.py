@@ -8,7 +8,9 @@ from toolpulse.calls import UNKNOWN, Call
 from toolpulse.decode.bodies import Body, read_text
 from toolpulse.decode.context import Context
 from toolpulse.decode.interfaces import RecordDecoder
-from toolpulse.decode.mcp.results import STRUCTURED, Answer, content_error, read_content, read_result
+from toolpulse.decode.labels import label
+from toolpulse.decode.mcp.habits import Habits, with_addition
+from toolpulse.decode.mcp.results import STRUCTURED, Answer, content_error, read_content
 from toolpulse.decode.otlp.attempts import Attempts
 from toolpulse.spool.records import Record
 
@@ -22,16 +24,25 @@ class SpanDecoder(RecordDecoder):
     def __init__(self, context: Context, saved: Any) -> None:
         self._context = context
         self._attempts = Attempts()
+        self._habits = Habits(saved)
 
     def decode(self, record: Record) -> Iterator[Call]:
         meta = record.meta
         request = _body(record.request, meta.get("request_skipped"))
-        answer = _unwrapped(_body(record.response, meta.get("response_skipped"), "response_is_json" in meta))
+        body = _body(record.response, meta.get("response_skipped"), "response_is_json" in meta)
+        is_result = _is_mcp_result(body.value)
+        answer = self._habits.read(str(label(meta["tool"])), body.value) if is_result else _unwrapped(body)
         error = meta.get("error") or answer.error
         call = self._context.call(meta, source=SOURCE, request=request, response=answer.body, error=error)
         if call.request is UNKNOWN:
             call.first_attempt = self._attempts.first_of(call)
-        yield call
+        return with_addition(call, answer)
+
+    def dump(self) -> Any:
+        return self._habits.dump() or None
+
+    def forget(self, tool: str) -> None:
+        self._habits.forget(tool)
 
 
 def _body(data: bytes, skipped: str | None, is_json: bool = False) -> Body:
@@ -53,7 +64,7 @@ def _body(data: bytes, skipped: str | None, is_json: bool = False) -> Body:
 
 
 def _unwrapped(body: Body) -> Answer:
-    """The tool's own answer, where a span holds it in an MCP result or a LangChain message."""
+    """The tool's own answer, where a span holds it in a LangChain message."""
     value = body.value
     if not isinstance(value, dict):
         return Answer(body)
@@ -62,8 +73,12 @@ def _unwrapped(body: Body) -> Answer:
         content = message["content"]
         error = content_error(content) if message.get("status") == "error" else None
         return Answer(read_content(content) if isinstance(content, str) else Body(content), error)
+    return Answer(body)
+
+
+def _is_mcp_result(value: Any) -> bool:
+    if not isinstance(value, dict) or not value.keys() <= _MCP_RESULT_KEYS:
+        return False
     parts = value.get("content")
     has_parts = isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts)
-    if value.keys() <= _MCP_RESULT_KEYS and (has_parts or STRUCTURED in value):
-        return read_result(value)
-    return Answer(body)
+    return has_parts or STRUCTURED in value
