@@ -66,6 +66,7 @@ _KNOWN_SECRET = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _TOKEN = re.compile(rf"[A-Za-z0-9+_-]{{{MIN_TOKEN_LENGTH},}}=*")
+_ONE_WORD = re.compile(r"[\w.-]+", re.ASCII)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{40,}=*")
 _LONG_HEX = re.compile(r"[0-9a-fA-F]{32}")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -134,6 +135,8 @@ def scrub_text(text: str, *, keep_ids: bool = False) -> str:
 
     Random-looking words go too, unless `keep_ids` says that the text is itself a name or an id.
     """
+    if keep_ids and _ONE_WORD.fullmatch(text):  # as most ids are, which none of the other patterns can match
+        return _KNOWN_SECRET.sub(REDACTED, text)
     text = _KNOWN_SECRET.sub(REDACTED, _URL.sub(lambda url: _scrub_link(url[0]), text))
     for pattern in (_PLAIN_ASSIGNMENT if keep_ids else _ASSIGNMENT, _FLAG):
         text = _scrub_assignments(text, pattern)

@@ -1,6 +1,25 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbers
+from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbers, shared_format
+
+PIECES = [
+    "https://a",
+    "2025-03-03",
+    "T10:00",
+    "Z",
+    "3/3/25",
+    "12",
+    ".5",
+    "a",
+    "@b.c",
+    "{}",
+    "[",
+    "<html",
+    " ",
+    "\0",
+]
 
 
 @pytest.mark.parametrize(
@@ -27,6 +46,15 @@ from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbe
 )
 def test_formats(text, name):
     assert FORMATS[format_numbers([text])[0]] == name
+    assert shared_format([text, text]) == name
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=3).map("".join), min_size=1, max_size=3))
+def test_a_shared_format_is_the_format_of_each(strings):
+    each = {FORMATS[number] for number in format_numbers(strings)}
+    alike = len(each) == 1 and "\0" not in "".join(strings)
+    assert shared_format(strings) == (each.pop() if alike else None)
 
 
 def test_only_short_words_could_be_enum_values():

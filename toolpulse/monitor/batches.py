@@ -13,7 +13,7 @@ from toolpulse.calls import Call, Condition
 from toolpulse.decode.decoder import Decoder
 from toolpulse.decode.files.reader import read_files
 
-MOST_CALLS: Final = 8192
+MOST_CALLS: Final = 2048  # more would outgrow the processor's cache, and cost more each
 READING_TIME: Final = 0.25  # parsing takes time in proportion to size, so this bounds a batch's bytes
 STEP: Final = 16
 COLLECT_AFTER: Final = 2_000_000  # new objects

@@ -30,6 +30,14 @@ PROSE: Final = ("text", "html", "json")  # the formats whose length means someth
 _match = re.compile("|".join(f"({pattern})" for pattern in _PATTERNS.values())).match
 _group_number = attrgetter("lastindex")
 
+# For many strings joined into one, each after a NUL: a search for any that has another format.
+_JOINED = {name: pattern.replace(r"\Z", r"(?![^\0])") for name, pattern in _PATTERNS.items()}
+_NOT_TEXT = "|".join(pattern for name, pattern in _JOINED.items() if name != "text")
+_OTHER_THAN: Final = {name: re.compile(rf"\0(?!{pattern})") for name, pattern in _JOINED.items()} | {
+    "text": re.compile(rf"\0(?![A-Za-z]++[ \0])(?:{_NOT_TEXT})")
+}
+LONGEST_JOINED: Final = 200  # characters a string, on average; longer ones are quicker to test one by one
+
 _WORDLIKE = re.compile(r"(?=.*[^\W\d])\w[\w .,/+()&'-]{0,47}|")
 _SERIAL = re.compile(r"\d{4}|\d\.\d+\.\d|^v?\d+\.\d|\b(?=[a-f]*\d)[0-9a-f]{7,}\b", re.IGNORECASE)
 
@@ -37,6 +45,12 @@ _SERIAL = re.compile(r"\d{4}|\d\.\d+\.\d|^v?\d+\.\d|\b(?=[a-f]*\d)[0-9a-f]{7,}\b
 def format_numbers(strings: Iterable[str]) -> list[int]:
     """Each string's index in FORMATS."""
     return list(map(_group_number, map(_match, strings)))
+
+
+def shared_format(strings: list[str]) -> str | None:
+    """The format, if all the strings have the same one. Several times quicker than asking of each."""
+    name, joined = FORMATS[format_numbers(strings[:1])[0]], "\0" + "\0".join(strings)
+    return None if _OTHER_THAN[name].search(joined) or joined.count("\0") > len(strings) else name
 
 
 def could_be_enum_value(text: str) -> bool:

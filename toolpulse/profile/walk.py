@@ -2,15 +2,21 @@
 
 import sys
 from hashlib import blake2b
-from itertools import chain, compress
-from operator import itemgetter
+from itertools import chain, compress, repeat
+from operator import contains, itemgetter
 from typing import Any, Final
 
 import numpy as np
 
 from toolpulse.paths import ANY_KEY, ITEM, is_data_key
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbers
+from toolpulse.profile.formats import (
+    FORMATS,
+    LONGEST_JOINED,
+    could_be_enum_value,
+    format_numbers,
+    shared_format,
+)
 from toolpulse.profile.keys import Admission, admit
 from toolpulse.profile.tally import Owners, Tally
 from toolpulse.profile.vocabulary import OTHER, YES, Aspect, Field, Signal
@@ -28,6 +34,10 @@ TYPE_NAMES: Final[dict[type, str]] = {
     list: "array",
     dict: "object",
 }
+_TYPE_CODES: Final = {kind: code for code, kind in enumerate(TYPE_NAMES)}
+_CODES_NAMED: Final = {
+    name: np.array([other == name for other in TYPE_NAMES.values()]) for name in TYPE_NAMES.values()
+}
 
 
 class Walk:
@@ -42,14 +52,16 @@ class Walk:
         types = set(map(type, values))
         names = {TYPE_NAMES[kind] for kind in types}
         signal = self.vocabulary.signal(field, Aspect.TYPE)
+        if len(types) > 1:
+            codes = np.frombuffer(bytes(map(_TYPE_CODES.__getitem__, map(type, values))), np.uint8)
         if float in types:
-            floats = owners if len(types) == 1 else owners.where(_mask([type(v) is float for v in values]))
+            floats = owners if len(types) == 1 else owners.where(codes == _TYPE_CODES[float])
             self.tally.add_row(self.vocabulary.signal(field, Aspect.FRACTION), YES, floats.per_call)
         for name in sorted(names):
             part, part_owners = values, owners
             if len(names) > 1:
-                chosen = [TYPE_NAMES[type(value)] == name for value in values]
-                part, part_owners = list(compress(values, chosen)), owners.where(_mask(chosen))
+                chosen = _CODES_NAMED[name][codes]
+                part, part_owners = list(compress(values, chosen.tobytes())), owners.where(chosen)
             if name == "object":
                 self._objects(field, part, part_owners)
             elif name == "array":
@@ -87,8 +99,9 @@ class Walk:
         try:
             values, holders = list(map(itemgetter(key), objects)), owners
         except KeyError:
-            holds = [key in entry for entry in objects] if seen else [False] * len(objects)
-            values, holders = [entry[key] for entry in compress(objects, holds)], owners.where(_mask(holds))
+            holds = bytes(map(contains, objects, repeat(key))) if seen else bytes(len(objects))
+            values = list(map(itemgetter(key), compress(objects, holds)))
+            holders = owners.where(np.frombuffer(holds, bool))
             absent = owners.per_call - holders.per_call
             if birth is not None:
                 absent[: owners.calls[birth]] = 0  # presence counts from first sight
@@ -143,15 +156,15 @@ class Walk:
     def _strings(self, field: Field, values: list[str], owners: Owners) -> None:
         signal = self.vocabulary.signal(field, Aspect.FORMAT)
         distinct = values if field.free_text or field.secret else list(dict.fromkeys(values))
-        numbers = format_numbers(distinct)
-        cells = {number: self.vocabulary.cell(signal, FORMATS[number]) for number in set(numbers)}
-        if len(cells) == 1:
-            self.tally.add_row(signal, FORMATS[numbers[0]], owners.per_call)
+        lengths = np.fromiter(map(len, values), np.intp, len(values))
+        if lengths.sum() <= LONGEST_JOINED * len(values) and (name := shared_format(distinct)):
+            self.tally.add_row(signal, name, owners.per_call)
         else:
-            self._categories(cells, numbers if distinct is values else format_numbers(values), owners)
+            numbers = format_numbers(values)
+            cells = {number: self.vocabulary.cell(signal, FORMATS[number]) for number in set(numbers)}
+            self._categories(cells, numbers, owners)
         if field.secret:
             return
-        lengths = np.fromiter(map(len, values), np.intp, len(values))
         self.tally.add_measures(self.vocabulary.signal(field, Aspect.LENGTH), lengths, owners)
         picks = owners.samples
         hashes = np.array([hash(values[pick]) for pick in picks.tolist()], float)
@@ -187,13 +200,9 @@ class Walk:
         self.tally.add_items(np.fromiter(map(cells.__getitem__, values), np.intp, len(values)), owners)
 
 
-def _mask(flags: list[bool]) -> Array:
-    return np.array(flags, bool)
-
-
 def _floats(numbers: list[float]) -> Array:
     try:
-        return np.array(numbers, float)
+        return np.fromiter(numbers, float, len(numbers))
     except OverflowError:
         largest = sys.float_info.max
         return np.array([max(-largest, min(number, largest)) for number in numbers], float)
