@@ -1,7 +1,7 @@
 """Pairs an in-process call with the HTTP calls beneath it, to compare what each of them got."""
 
 from collections.abc import Iterable
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 import msgspec
 
@@ -11,7 +11,10 @@ from toolpulse.profile.answers import contents
 
 MOST_WAITING: Final = 20_000
 MOST_LINKS: Final = 5000
+MOST_TOOLS_BENEATH: Final = 16
 WRAPPER_SOURCES: Final = ("sdk",)
+
+T = TypeVar("T")
 
 
 class _Half(NamedTuple):
@@ -31,17 +34,19 @@ class Links:
     def __init__(self, known: dict[tuple[str, str, str], Link]) -> None:
         self.known = known  # by environment, wrapper and wire tool
         self._wrappers: dict[str, _Half] = {}
-        self._wires: dict[str, _Half] = {}
+        self._wires: dict[str, dict[str, _Half]] = {}  # by parent, then by tool
 
     def observe(self, calls: Iterable[Call]) -> None:
         """Either half may come first."""
         for call in calls:
             if call.source in WRAPPER_SOURCES:
-                half = _remember(self._wrappers, call.id, call)
-                if wire := self._wires.pop(call.id, None):
+                half = _with_room(self._wrappers)[call.id] = _half(call)
+                for wire in self._wires.pop(call.id, {}).values():
                     self._pair(call.environment, half, wire)
             elif call.parent_id is not None:
-                half = _remember(self._wires, call.parent_id, call)
+                half, siblings = _half(call), _with_room(self._wires).setdefault(call.parent_id, {})
+                if len(siblings) < MOST_TOOLS_BENEATH:
+                    siblings[call.tool] = half
                 if wrapper := self._wrappers.get(call.parent_id):
                     self._pair(call.environment, wrapper, half)
 
@@ -73,10 +78,13 @@ class Links:
             link.lost_at, link.lost = wire.time, wire.results
 
 
-def _remember(waiting: dict[str, _Half], key: str, call: Call) -> _Half:
+def _with_room(waiting: dict[str, T]) -> dict[str, T]:
     if len(waiting) >= MOST_WAITING:
         for old in list(waiting)[: MOST_WAITING // 2]:
             del waiting[old]
+    return waiting
+
+
+def _half(call: Call) -> _Half:
     found = None if call.failed or call.response is UNKNOWN else contents(call.response)
-    waiting[key] = _Half(call.tool, call.time, found and (0 if found.empty else found.results))
-    return waiting[key]
+    return _Half(call.tool, call.time, found and (0 if found.empty else found.results))
