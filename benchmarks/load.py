@@ -74,7 +74,7 @@ def started(command: list[str | Path], **options: object) -> Iterator[subprocess
 def nginx(folder: Path) -> Iterator[Tool]:
     (folder / "pages").mkdir(parents=True)
     for number in range(PAGES):
-        (folder / "pages" / str(number)).write_text(_page(random.Random(number)))
+        (folder / "pages" / str(number)).write_text(page(random.Random(number)))
     authority = trustme.CA()
     authority.cert_pem.write_to_path(folder / "root.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
@@ -111,7 +111,7 @@ def accepts(port: int) -> bool:
         return sock.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _page(dice: random.Random) -> str:
+def page(dice: random.Random) -> str:
     results = [
         {
             "rank": rank,
@@ -123,6 +123,6 @@ def _page(dice: random.Random) -> str:
         }
         for rank in range(1, ITEMS + 1)
     ]
-    page = {"results": results, "total": dice.randint(ITEMS, 5000), "summary": ""}
-    room = ANSWER_BYTES - len(json.dumps(page))
-    return json.dumps(page | {"summary": " ".join(dice.choices(GOODS, k=room))[:room]})
+    answer = {"results": results, "total": dice.randint(ITEMS, 5000), "summary": ""}
+    room = ANSWER_BYTES - len(json.dumps(answer))
+    return json.dumps(answer | {"summary": " ".join(dice.choices(GOODS, k=room))[:room]})

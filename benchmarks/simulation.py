@@ -23,8 +23,8 @@ Answer = Callable[[random.Random, float, float], Any]  # of the random source, t
 Change = Callable[[Call], None]
 
 
-def stamp(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")
+def stamp(time: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec=precision)
 
 
 def catalogue(rng: random.Random, taste: float, time: float) -> Any:
@@ -49,6 +49,17 @@ def catalogue(rng: random.Random, taste: float, time: float) -> Any:
         "served_at": int(time),
         "meta": {"stock": stock, "api": f"3.{int(time // (4 * DAY)) % 50}.0"},
     }
+
+
+def record_of(fields: int) -> Answer:
+    """One object with so many fields, which are numbers, text, enums and flags in turn."""
+    kinds: tuple[Callable[[random.Random], Any], ...] = (
+        lambda rng: round(rng.lognormvariate(3, 0.5), 2),
+        lambda rng: " ".join(rng.choices(GOODS, k=rng.randint(2, 6))),
+        lambda rng: rng.choice(GOODS[:4]),
+        lambda rng: rng.random() < 0.7,
+    )
+    return lambda rng, *_: {f"field_{number}": kinds[number % len(kinds)](rng) for number in range(fields)}
 
 
 def traffic(
@@ -78,7 +89,7 @@ def traffic(
                 )
                 call.session = f"task-{task}" if sessions else None
                 call.request, call.duration_ms = dict(request), rng.lognormvariate(4.5, 0.4)
-                call.status, call.response = (503, "busy") if failed else (200, _copied(response))
+                call.status, call.response = (503, "busy") if failed else (200, response)
                 calls.append(call)
                 time += rng.uniform(1, 4)
                 if rng.random() > (0.6 if failed else 0.03):
