@@ -8,7 +8,7 @@ PAGE = """\
 [PAGE] search: `results[*].rank` changed from number to string
 
 Story:   The tool changed. Its callers did not.
-Changes: - `results[*].rank` changed type (before: number; now: string; 100% of 12 calls)
+Changes: - `results[*].rank` changed type (before: number; now: string), in 100% of 12 calls
 Since:   2026-05-26 03:17:00 UTC
 Agents:  researcher
 Traces:  4bf92f3577b34da6a3ce929d0e0e4736
@@ -29,7 +29,7 @@ def test_control_characters_are_spelled_out():
 
 def test_before_and_after_are_not_said_twice():
     finding = replace(incident().findings[0], summary="went from number to string")
-    assert "- went from number to string (100% of 12 calls)" in render_page(
+    assert "- went from number to string, in 100% of 12 calls" in render_page(
         incident(findings=[finding]), Settings()
     )
 

@@ -107,12 +107,12 @@ def render_page(incident: Incident, settings: Settings) -> str:
 
 
 def _finding_line(finding: Finding) -> str:
-    notes = []
-    if finding.before not in finding.summary or finding.after not in finding.summary:
-        notes.append(f"before: {finding.before or '?'}; now: {finding.after or '?'}")
+    line = finding.summary
+    if finding.before not in line or finding.after not in line:
+        line += f" (before: {finding.before or '?'}; now: {finding.after or '?'})"
     if finding.share is not None and finding.calls:
-        notes.append(f"{percent(finding.share)} of {finding.calls:,} calls")
-    return plain(f"{finding.summary} ({'; '.join(notes)})" if notes else finding.summary)
+        line += f", in {percent(finding.share)} of {finding.calls:,} calls"
+    return plain(line)
 
 
 def _bullets(lines: list[str], total: int) -> str:
