@@ -12,7 +12,11 @@ import yaml
 
 from tests.support.monitoring import DEPLOY
 from tests.support.programs import ROOT, require
-from tests.support.service import ProxyOnly, clean_environment, toolpulse
+from tests.support.service import clean_environment, toolpulse
+from tests.support.shipping import TOKEN as INGEST_TOKEN
+from tests.support.shipping import Capture, receiver, spooled
+from tests.support.upstream import Upstream
+from toolpulse.capture.ship.target import Target
 from toolpulse.capture.variables import CA_VARIABLES, PROXY_VARIABLES
 from toolpulse.config import Settings
 
@@ -104,7 +108,7 @@ def test_the_sidecar_starts_before_the_agent_and_gives_it_what_exec_would(cluste
     assert [mount["name"] for mount in agent["volumeMounts"]] == ["toolpulse-trust"]
 
 
-def test_the_probes_and_the_trust_step_work_against_a_real_proxy(cluster, tmp_path):
+def test_the_sidecar_with_its_probes_and_trust_step_ships_to_a_real_monitor(cluster, tmp_path):
     sidecar, trust = pod(cluster["Deployment"])["initContainers"]
     probe = sidecar["livenessProbe"]["exec"]["command"]
     assert (
@@ -112,11 +116,27 @@ def test_the_probes_and_the_trust_step_work_against_a_real_proxy(cluster, tmp_pa
         == sidecar["startupProbe"]["exec"]["command"]
         == json.loads(re.search(r"  CMD (.+)", DOCKERFILE)[1])
     )
-    with ProxyOnly(tmp_path) as proxy:
+    # The Secret's keys are the monitor's variables.
+    secret = {"TOOLPULSE_WEB__TOKENS__INGEST": INGEST_TOKEN}
+    env = {e["name"]: e.get("value") or secret[e["valueFrom"]["secretKeyRef"]["key"]] for e in sidecar["env"]}
+    *arguments, url = sidecar["args"]
+    target, service = Target.from_variables(url, env), cluster["Service"]
+    assert (target.host, target.port) == (service["metadata"]["name"], service["spec"]["ports"][0]["port"])
+    with (
+        Upstream() as tool,
+        receiver(tmp_path / "monitor") as monitor,
+        Capture(tmp_path, *arguments, monitor.base_url, env=env) as proxy,
+    ):
         command = [sys.executable, "-c", probe[2].replace(PROXY_PORT, str(proxy.proxy_port))]
         assert subprocess.run(command).returncode == 0
         arguments = [argument.replace("/trust", str(tmp_path)) for argument in trust["args"]]
         assert toolpulse(*arguments, env={"TOOLPULSE_DATA_DIR": str(proxy.data_dir)}).returncode == 0
+        with proxy.client() as agent:
+            assert agent.get(f"{tool.url}/last").json() == {"ok": True}
+        proxy.process.terminate()
+        assert proxy.process.wait(60) == 0
+    assert [each.meta["url"] for each in spooled(tmp_path / "monitor")[0]] == [f"{tool.url}/last"]
+    assert "toolpulse:" not in proxy.output
     assert subprocess.run(command, capture_output=True).returncode == 1
     bundle = tmp_path / "bundle.pem"
     assert Path(proxy.ca_file).read_text() in bundle.read_text()
