@@ -9,9 +9,11 @@ from toolpulse.capture.address import local_url
 from toolpulse.config import Settings
 from toolpulse.monitor import live
 from toolpulse.service.child import set_on_signal
-from toolpulse.service.probing import scheduling
+from toolpulse.service.following import FollowerChild
+from toolpulse.service.probing import ProbeChild
 from toolpulse.service.run import with_web_port
 from toolpulse.service.sockets import address_of, listen
+from toolpulse.service.tending import tending
 from toolpulse.web import server
 
 
@@ -26,7 +28,7 @@ def run_monitor(settings: Settings, on_listening: Callable[[str], None]) -> None
         web = pool.submit(server.serve, settings, sock, stop)
         web.add_done_callback(lambda _: stop.set())
         try:
-            with scheduling(settings):
+            with tending(ProbeChild(settings), FollowerChild(settings)):
                 live.serve(settings, stop)
         finally:
             stop.set()

@@ -1,18 +1,15 @@
 """The probes' scheduler as a child that exists only where there are probes."""
 
 import contextlib
-import signal
 import threading
 import time
-from collections.abc import Iterator
 
 from toolpulse.config import Settings
 from toolpulse.probes.files import needs_scheduler
 from toolpulse.service import roles
-from toolpulse.service.supervisor import EXIT_SECONDS, Child
+from toolpulse.service.supervisor import Child
 
 LOOK_EVERY_SECONDS = 2.0
-_TEND_EVERY_SECONDS = 0.25
 
 
 class ProbeChild(Child):
@@ -33,26 +30,3 @@ class ProbeChild(Child):
                 if needs_scheduler(settings):
                     return self._needed.set()
             time.sleep(LOOK_EVERY_SECONDS)
-
-
-@contextlib.contextmanager
-def scheduling(settings: Settings) -> Iterator[None]:
-    """Keeps the child running from a thread, for a process that has no supervisor."""
-    child, done = ProbeChild(settings), threading.Event()
-
-    def tend() -> None:
-        while not done.wait(_TEND_EVERY_SECONDS):
-            child.tend()
-
-    thread = threading.Thread(target=tend, name="probes", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-        child.signal(signal.SIGTERM)
-        deadline = time.monotonic() + EXIT_SECONDS
-        while child.alive and time.monotonic() < deadline:
-            time.sleep(_TEND_EVERY_SECONDS)
-        child.signal(signal.SIGKILL)

@@ -36,6 +36,13 @@ def probes(control: Control, settings: Settings) -> None:
         sys.exit(1)
 
 
+def transcripts(control: Control, settings: Settings) -> None:
+    os.nice(BEHIND_TRAFFIC)
+    from toolpulse.sessions.follower import serve
+
+    serve(settings, control.stop)
+
+
 def web(control: Control, settings: Settings, sock: socket.socket) -> None:
     from toolpulse.web.server import serve
 

@@ -52,7 +52,8 @@ _SIGNS: Final = (
         "timeout",
         re.compile(
             r"\btimed[ _]out\b|\bE(?:SOCKET)?TIMEDOUT\b|Timeout(?:Error|Expired)\b|deadline exceeded"
-            r"|\btimeout (?:after|exceeded|of \d|\d+ ?m?s)|(?:^|(?:request|connection|gateway|read|error:) )timeout\b",
+            r"|\btimeout (?:after|exceeded|of \d|\d+ ?m?s)"
+            r"|(?:^|(?:request|connection|gateway|read|error:) )timeout\b",
             re.I,
         ),
     ),
@@ -65,8 +66,9 @@ _REFUSED = re.compile(
     re.IGNORECASE,
 )
 _MISTAKEN = re.compile(
-    r"validation ?(?:error|failed)|verification failed|invalid (?:argument|param|input|patch)|missing required"
-    r"|failed to parse|string to replace|could not find the exact text|has not been read|modified since read",
+    r"validation ?(?:error|failed)|verification failed|invalid (?:argument|param|input|patch)"
+    r"|missing required|failed to parse|string to replace|could not find the exact text"
+    r"|has not been read|modified since read",
     re.IGNORECASE,
 )
 _BOILERPLATE = re.compile(r"(?:Error: )?\(?(?:Exit code:?|Command exited with code) -?\d+\)?|Script error:")

@@ -42,8 +42,9 @@ def ranked(fixes: Iterable[Fix]) -> list[Fix]:
 def error_fixes(db: sqlite3.Connection, agent: str, runs: Sequence[Run]) -> list[Fix]:
     # With one max(), SQLite takes the bare columns from the latest row.
     rows = db.execute(
-        "SELECT class, cause, tool, topic, count(*), count(DISTINCT run), count(DISTINCT path), path, model, "
-        f"message, run, max(time) {_OF_RUNS} GROUP BY class, cause, tool, topic, iif(tool IS NULL, model, '') "
+        "SELECT class, cause, tool, topic, count(*), count(DISTINCT run), count(DISTINCT path), "
+        f"path, model, message, run, max(time) {_OF_RUNS} "
+        "GROUP BY class, cause, tool, topic, iif(tool IS NULL, model, '') "
         "ORDER BY count(*) * count(DISTINCT run) DESC, max(time) DESC LIMIT :most",
         {"runs": _ids(runs), "most": MOST_FIXES},
     )
@@ -81,7 +82,8 @@ def last_errors(db: sqlite3.Connection, agent: str, runs: Sequence[Run]) -> list
     latest = sorted((run for run in runs if run.failed_at), key=lambda run: run.failed_at)[-LAST_ERRORS:]
     sessions = {run.id: run.session for run in latest}
     rows = db.execute(
-        f"SELECT time, run, class, cause, tool, model, message {_OF_RUNS} ORDER BY time DESC, rowid DESC LIMIT :most",
+        f"SELECT time, run, class, cause, tool, model, message {_OF_RUNS} "
+        "ORDER BY time DESC, rowid DESC LIMIT :most",
         {"runs": _ids(latest), "most": LAST_ERRORS},
     )
     return [Error(time, agent, sessions[run], *rest) for time, run, *rest in rows]
@@ -130,7 +132,7 @@ def _shortened(path: str, cwd: str | None) -> str:
 
 
 def _is_missing_here(folder: str, cwd: str | None) -> bool:
-    """A transcript only says that a file was missing. If its workspace is at hand, the folder can be checked."""
+    """A transcript only says that a file was missing. With its workspace at hand, the folder is checked."""
     try:
         if cwd and posixpath.isabs(folder) and os.path.isdir(cwd):  # noqa: PTH112 (Path's may raise)
             os.stat(folder)  # noqa: PTH116

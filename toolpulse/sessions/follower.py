@@ -26,6 +26,7 @@ from toolpulse.sessions.scoring import make_report
 from toolpulse.spool.folder import list_segments
 from toolpulse.spool.records import Record
 from toolpulse.spool.writer import MAX_QUEUED_BYTES, SpoolWriter
+from toolpulse.store.health import ALARMS, CHECKED_AT, FOLLOWED_SINCE, REPORT
 from toolpulse.store.state import connect, transaction
 
 WORKSPACES_EVERY: Final = MINUTE
@@ -53,26 +54,18 @@ def serve(settings: Settings, stop: threading.Event) -> None:
             stop.wait(RETRY_SECONDS)
 
 
-def stand_down(settings: Settings) -> None:
-    """With nothing left to follow, ends the incidents that the follower had opened and drops what it kept."""
-    with closing(connect(settings.data_dir)) as db:
-        if notes.get(db, notes.FOLLOWED_SINCE, dict) or notes.get(db, notes.ALARMS, dict):
-            with closing(Follower(settings, db)) as follower:
-                follower.step()
-
-
 class Follower:
     def __init__(self, settings: Settings, db: sqlite3.Connection, stop: threading.Event | None = None):
         self._settings, self._db, self._stop = settings, db, stop or threading.Event()
-        known = notes.get(db, notes.FOLLOWED_SINCE, dict[str, float]) or {}
+        known = notes.get(db, FOLLOWED_SINCE, dict[str, float]) or {}
         folders = (valid_text(str(folder)) for folder in settings.health.folders)
         now = time.time()
         self._since = {folder: known.get(folder, now) for folder in folders}
-        notes.put(db, notes.FOLLOWED_SINCE, self._since)
+        notes.put(db, FOLLOWED_SINCE, self._since)
         self._ledger = Ledger(db)
         self._scanner = Scanner(settings, self._ledger, self, self._stop.is_set)
-        self._report = notes.get(db, notes.REPORT, Report)
-        self._alarms = notes.get(db, notes.ALARMS, alarms.Alarms) or {}
+        self._report = notes.get(db, REPORT, Report)
+        self._alarms = notes.get(db, ALARMS, alarms.Alarms) or {}
         self._due: dict[str, float] = {}
         self._unflushed_bytes = 0
         self._spool = SpoolWriter(settings.data_dir / "spool")
@@ -82,7 +75,7 @@ class Follower:
         changed = self._scanner.refresh(settings.folders)
         if self._stop.is_set():
             return
-        changed |= not notes.has(self._db, notes.REPORT)  # a purge removes it
+        changed |= not notes.has(self._db, REPORT)  # a purge removes it
         if self._is_due("expiry", EXPIRY_EVERY):
             self._ledger.expire(map(str, settings.folders), now - self._settings.store.retention_days * DAY)
             changed = True
@@ -90,7 +83,7 @@ class Follower:
         if changed or (looks and settings.workspaces):
             self._publish(changed, looks, now)
         if self._is_due("heartbeat", HEARTBEAT_EVERY):
-            notes.put(self._db, notes.CHECKED_AT, time.time())
+            notes.put(self._db, CHECKED_AT, time.time())
 
     def send(self, answered: Answered, reader: Reader, path: str) -> None:
         if answered.time >= self._followed_since(path) - LOOK_BACK and (
@@ -124,9 +117,9 @@ class Follower:
             self._append(Record("condition", meta | {"id": digest(meta)}))
         self.flush()
         with transaction(self._db):
-            notes.put(self._db, notes.REPORT, report)
-            notes.put(self._db, notes.ALARMS, raised)
-            notes.put(self._db, notes.CHECKED_AT, time.time())
+            notes.put(self._db, REPORT, report)
+            notes.put(self._db, ALARMS, raised)
+            notes.put(self._db, CHECKED_AT, time.time())
         self._report, self._alarms = report, raised
 
     def _followed_since(self, path: str) -> float:

@@ -9,12 +9,8 @@ import msgspec
 from toolpulse.calls import MINUTE
 from toolpulse.config.health import HealthSettings
 from toolpulse.sessions.report import Report
-from toolpulse.store import health
+from toolpulse.store.health import CHECKED_AT, REPORT
 
-REPORT: Final = health.REPORT
-CHECKED_AT: Final = "checked_at"
-ALARMS: Final = "alarms"
-FOLLOWED_SINCE: Final = "followed_since"
 SILENCE_SECONDS: Final = 5 * MINUTE
 
 Value = TypeVar("Value")

@@ -8,6 +8,7 @@ from toolpulse.sessions.classes import Cause
 from toolpulse.store.documents import iso
 
 TIME_KEYS: Final = frozenset({"time", "last_seen", "last_written_at", "last_commit_at", "unsaved_since"})
+SILENT_FAILURES: Final = ("call_as_text", "no_tool_calls", "no_file_changes", "repeated_failure")
 
 Outcome = Literal["productive", "idle", "failed", "unreadable"]
 

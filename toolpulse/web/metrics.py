@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from toolpulse.config import Settings
 from toolpulse.web import auth
 from toolpulse.web.dependencies import CurrentSettings
-from toolpulse.web.series import own_health, probing, watched
+from toolpulse.web.series import agents, own_health, probing, watched
 from toolpulse.web.series.families import gauge
 
 CONTENT_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
@@ -20,6 +20,7 @@ SOURCES: Final[dict[str, Callable[[Settings], Iterable[Metric]]]] = {
     "tools": watched.tool_metrics,
     "incidents": watched.incident_metrics,
     "probes": probing.probe_metrics,
+    "agents": agents.health_metrics,
     "monitor": own_health.monitor_metrics,
     "alerts": own_health.alert_metrics,
     "spool": own_health.spool_metrics,

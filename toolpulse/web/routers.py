@@ -4,7 +4,9 @@ from typing import Final
 
 from toolpulse.web import health, ingest, metrics, otlp
 from toolpulse.web.api import actions, incidents, status, tools
+from toolpulse.web.api import agents as agents_api
 from toolpulse.web.api import probes as probes_api
+from toolpulse.web.pages import agents as agents_page
 from toolpulse.web.pages import assets, incident, overview, tool
 from toolpulse.web.pages import probes as probe_pages
 
@@ -18,9 +20,11 @@ ROUTERS: Final = [
     tools.router,
     actions.router,
     probes_api.router,
+    agents_api.router,
     assets.router,
     overview.router,
     incident.router,
     tool.router,
     probe_pages.router,
+    agents_page.router,
 ]

@@ -37,7 +37,7 @@ def health(
 ) -> None:
     """Score agents from their transcripts, and say what to fix.
 
-    Without paths, it reads `health.folders`, or else the usual folders of OpenClaw, pi, Claude Code and Codex.
+    Without paths, it reads `health.folders`, or else the usual folders of OpenClaw, Claude Code and Codex.
 
     \b
     Examples:

@@ -116,7 +116,7 @@ def _failure(flagged: bool, details: Entry, said: str) -> Failure | None:
 
 
 def _envelope(said: str) -> Entry:
-    """The JSON text that an exception is turned into. A tool may also return JSON that merely has a status."""
+    """The JSON text that an exception is turned into, as opposed to an answer that has a status."""
     value = mapping(read_text(said).value) if '"error"' in said else {}
     return value if value.get("status") == "error" and value.keys() & {"tool", "error"} else {}
 

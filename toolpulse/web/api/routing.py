@@ -48,9 +48,9 @@ class _Paging:
 Paging = Annotated[_Paging, Depends()]
 
 
-def api_router() -> APIRouter:
+def api_router(prefix: str = PREFIX) -> APIRouter:
     """Its routes need the read token. One that writes also takes `actor: auth.Writer`."""
-    return APIRouter(prefix=PREFIX, route_class=_ApiRoute, dependencies=[Depends(auth.read)])
+    return APIRouter(prefix=prefix, route_class=_ApiRoute, dependencies=[Depends(auth.read)])
 
 
 def answer(document: object, status: HTTPStatus = HTTPStatus.OK) -> Response:

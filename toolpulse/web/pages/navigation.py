@@ -6,6 +6,7 @@ from typing import Final
 NAVIGATION: Final = {
     "Overview": "",
     "Incidents": "incidents",
+    "Agents": "agents",
     "Probes": "probes",
     "Activity": "activity",
 }

@@ -1,7 +1,7 @@
 // Every page reads well without this script. It adds refreshing, search as you type, copying and writes.
 "use strict";
 
-const REFRESH_MS = 30_000;
+const REFRESH_MS = 1_000 * (document.querySelector("[data-refresh-seconds]")?.dataset.refreshSeconds ?? 30);
 const TYPING_MS = 150;
 const COPIED_MS = 1_500;
 const OWN_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
