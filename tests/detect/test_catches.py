@@ -66,6 +66,7 @@ WARNINGS = {
         "about 1000× larger",
     ),
     "shift": (set_field("price", lambda p: p / 4), "distribution", "items[*].price", "smaller"),
+    "sign": (set_field("price", lambda p: -p), "distribution", "items[*].price", "is negative in"),
     "fewer": (answer(lambda b: b | {"items": b["items"][:2]}), "distribution", "items", "fewer items"),
     "truncated": (set_field("name", lambda n: n and n[:10]), "distribution", "items[*].name", "truncated"),
     "re-cased": (set_field("state", str.upper), "enum", "items[*].state", "changed spelling"),

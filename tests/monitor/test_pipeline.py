@@ -8,6 +8,7 @@ from benchmarks.simulation import START, Bench, changed, fail, set_field
 from tests.support.scenes import ONSET, after, before, broken, healthy, loud, run, settings, steady
 from toolpulse.calls import DAY, HOUR, Call
 from toolpulse.detect.watch import Watch
+from toolpulse.monitor.links import Links
 
 
 def troubled():
@@ -128,3 +129,14 @@ def test_a_wrapper_that_swallows_results_is_told_beside_its_wire():
     [incident] = run(sorted(wires + wrappers, key=lambda call: call.time)).incidents("page")
     assert {(f.tool, f.kind) for f in incident.findings} >= {("wire", "type"), ("search", "empty_rate")}
     assert "The vendor sent 8 results, the agent got 0 from `search`." in incident.story
+
+
+@pytest.mark.parametrize("wrapper_first", [True, False])
+def test_a_wrapper_is_linked_to_each_tool_beneath_it(wrapper_first):
+    def one(tool, answer, **fields):
+        return Call(id=tool, time=START, tool=tool, response=answer, **fields)
+
+    wires = [one(name, [1, 2], source="proxy", parent_id="search") for name in ("token", "hits")]
+    wrapper, links = one("search", [], source="sdk"), Links({})
+    links.observe([wrapper, *wires] if wrapper_first else [*wires, wrapper])
+    assert {key[2]: link.lost for key, link in links.known.items()} == {"token": 2, "hits": 2}

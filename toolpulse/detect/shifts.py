@@ -22,6 +22,7 @@ RANGE_SHARE: Final = 0.01
 OUTSIDE_SHARE: Final = 0.3
 UNITS: Final = (10, 60, 100, 1000, 3600, 1_000_000, 1_000_000_000)
 ZERO_RISE: Final = 0.15
+SIGN_RISE: Final = 0.25
 CUT_OFF_SHARE: Final = 0.6
 
 
@@ -94,7 +95,7 @@ def describe_shift(finding: Finding, aspect: Aspect, p: Counts, q: Counts) -> No
         cut_off = ratio < 1 and max(p.values()) >= CUT_OFF_SHARE
         change = f"{who} is {'longer' if ratio > 1 else 'shorter, as if truncated' if cut_off else 'shorter'}"
     else:
-        change = f"{who} {_size_change(ratio)}"
+        change = f"{who} {_sign_change(p, q) or _size_change(ratio)}"
     finding.summary = f"{change} (typically {finding.after}, normally {finding.before})"
 
 
@@ -106,6 +107,14 @@ def _ratio(p: Counts, q: Counts) -> float:
     return float(
         2 ** ((leap if abs(leap) >= MOVING_DISTANCE else _centre(p) - _centre(q)) / BINS_PER_DOUBLING)
     )
+
+
+def _sign_change(p: Counts, q: Counts) -> str:
+    """Sizes say nothing of a number that has crossed zero."""
+    now, usual = (sum(share for number, share in side.items() if int(number) < 0) for side in (p, q))
+    if abs(now - usual) < SIGN_RISE:
+        return ""
+    return f"is negative in {percent(now)} of values, where {percent(usual)} were"
 
 
 def _size_change(ratio: float) -> str:
