@@ -19,10 +19,11 @@ _CALL_MARKUP = re.compile(
     re.VERBOSE,
 )
 _CALL_JSON = re.compile(
-    r"""^[ \t]*\[?\s{0,20}\{\s*(?:"(?:type|id)"\s*:\s*"[^"]*"\s*,\s*){0,2}(?:"function"\s*:\s*\{\s*)?
-    "(?:name|tool|tool_name)"\s*:\s*"[\w./-]+"\s*,\s*"(?:arguments|parameters|args|input)"\s*:
-    (?!\s*\{\s*"type"\s*:\s*"object")""",
-    re.VERBOSE | re.MULTILINE,
+    r"""\{\s*(?:"(?:type|id)"\s*:\s*"[^"]*"\s*,\s*){0,2}
+    (?:"(?:name|tool|tool_name)"\s*:\s*"[\w./-]+"\s*,\s*"(?:arguments|parameters|args|input)"\s*:
+        (?!\s*\{\s*"type"\s*:\s*"object")
+    |"arguments"\s*:\s*\{[^{}]*+\}\s*,\s*"name"\s*:)""",
+    re.VERBOSE,
 )
 _CALL_CODE = re.compile(r"""(?:functions\.)?[a-z_]\w*\((?:\s*\{\s*"?\w+"?\s*:|\w+\s*=\s*["']).*\);?""", re.S)
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
@@ -41,7 +42,8 @@ _WRITES = re.compile(
 def is_call_as_text(said: str) -> bool:
     """Code that is quoted within an explanation is not one, but a message that is little else is."""
     said = said[:SCANNED_CHARACTERS].strip()
-    if _CALL_CODE.fullmatch(said):
+    lead_in, _, ending = said.rpartition("\n\n")
+    if _CALL_CODE.fullmatch(said) or (len(lead_in) <= MAX_LEAD_IN and _CALL_CODE.fullmatch(ending)):
         return True
     if (fence := _ENDING_FENCE.search(said)) and fence.start() <= MAX_LEAD_IN:
         said = fence[1]

@@ -11,7 +11,7 @@ import msgspec
 from toolpulse.calls import Call
 from toolpulse.decode.bodies import Body, read_text
 from toolpulse.decode.context import Context
-from toolpulse.decode.files.entries import EntryError
+from toolpulse.decode.files.entries import EntryError, parse_entry
 from toolpulse.decode.files.interfaces import FileFormat
 from toolpulse.decode.files.source import DAMAGE, DamagedError, Source
 from toolpulse.decode.interfaces import RecordDecoder
@@ -115,9 +115,13 @@ class Transcripts(FileFormat):
 
 
 def _has_dialect(transcript: Transcript) -> bool:
+    """A call log's entries may have any further keys, so one that comes first decides."""
     reader = Reader(transcript.state())
     with closing(transcript.lines(0)) as lines:
         for line in lines:
+            with suppress(EntryError):
+                if "time" in (entry := parse_entry(line.text)) and entry.keys() & {"tool", "url"}:
+                    return False
             with suppress(EntryError):
                 reader.read(line)
             if reader.state.dialect or reader.has_given_up:
