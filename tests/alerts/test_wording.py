@@ -27,6 +27,11 @@ def test_control_characters_are_spelled_out():
     assert page.replace("\n", "").isprintable()
 
 
+def test_the_story_does_not_repeat_the_headline():
+    told = incident(title="errors rose", story="Errors rose, starting at 03:17 UTC. The tool changed.")
+    assert "Story:   It began at 03:17 UTC. The tool changed.\n" in render_page(told, Settings())
+
+
 def test_before_and_after_are_not_said_twice():
     finding = replace(incident().findings[0], summary="went from number to string")
     assert "- went from number to string, in 100% of 12 calls" in render_page(

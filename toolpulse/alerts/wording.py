@@ -56,6 +56,13 @@ def cause(incident: Incident) -> str:
     return incident.title or next((finding.summary for finding in incident.findings), "changed")
 
 
+def rest_of_story(incident: Incident) -> str:
+    """A story mostly opens with the title, which stands right above it."""
+    opening = f"{incident.title[:1].upper()}{incident.title[1:]}, starting "
+    rest = incident.story.removeprefix(opening)
+    return rest if rest == incident.story else f"It began {rest}"
+
+
 def headline(message: Message) -> str:
     first = message.incidents[0]
     where = "" if message.environment == DEFAULT_ENVIRONMENT else f"[{message.environment}] "
@@ -80,7 +87,7 @@ def details(message: Message) -> dict[str, str]:
     agents = sorted({agent for incident in message.incidents for agent in incident.agents})
     facts = {
         "tools": _bullets(others, len(message.tools)) if len(message.tools) > 1 else "",
-        "story": paragraph(first.story),
+        "story": paragraph(rest_of_story(first)),
         "changes": _bullets(changes[:MAX_FINDINGS], len(changes)),
         "since": clock(min(incident.onset for incident in message.incidents)),
         "agents": listing(agents),

@@ -7,7 +7,7 @@ from typing import Final
 from fastapi import Request, Response
 
 from toolpulse.alerts.routing import Routing
-from toolpulse.alerts.wording import ENDINGS, cause
+from toolpulse.alerts.wording import ENDINGS, cause, rest_of_story
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.monitor import operations
@@ -45,7 +45,7 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         "incident.html",
         incident=incident,
         title=cause(incident),
-        story=_rest_of_story(incident),
+        story=rest_of_story(incident),
         ending=ENDINGS.get(incident.resolution, "The alert was withdrawn."),
         evidence=evidence,
         ongoing=[finding for finding in incident.findings if finding.ended_at is None],
@@ -59,16 +59,6 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         unsent=_why_unsent(incident, settings),
         related=[each for each in others if _is_related(each, incident)][:MOST_RELATED],
         sections=[(section, data) for section, data in sections if data is not None],
-    )
-
-
-def _rest_of_story(incident: Incident) -> str:
-    """A story mostly opens with the title, which stands right above it."""
-    opening = f"{incident.title[:1].upper()}{incident.title[1:]}, starting "
-    return (
-        f"It began {incident.story.removeprefix(opening)}"
-        if incident.story.startswith(opening)
-        else incident.story
     )
 
 
