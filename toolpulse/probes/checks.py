@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from toolpulse.calls import UNKNOWN, Breach, Call
 from toolpulse.decode.bodies import read_text
@@ -14,7 +14,11 @@ from toolpulse.probes.probe import Probe
 from toolpulse.probes.values import as_text, value_at
 from toolpulse.store.probes import CheckResult
 
+if TYPE_CHECKING:
+    from toolpulse.detect.pins import Pin
+
 BREACHES_SHOWN: Final = 3
+USUALLY: Final = 0.5
 
 _FENCED: Final = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _PLAIN_QUOTES: Final = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
@@ -46,10 +50,7 @@ def check_answer(probe: Probe, answer: Any, seconds: float) -> Iterator[CheckRes
     if probe.schema:
         yield _conformity("schema", "the answer to fit its schema", probe.schema(parsed(answer)))
     if probe.pin:
-        from toolpulse.detect.conformance import Conformance
-
-        call = Call(id="probe", source="probe", time=1.0, tool=probe.pin.tool, response=parsed(answer))
-        breaches = [breach for _, breach in Conformance(probe.pin, shape_only=False).breaches([call])]
+        breaches = _against_baseline(probe.pin, parsed(answer))
         yield _conformity("baseline", "the answer to fit its pinned baseline", breaches)
     if limit := expect.faster_than:
         yield result(
@@ -117,6 +118,16 @@ def _check_number(check: NumberCheck, answer: Any, question: str) -> CheckResult
 
 def _shown(number: float) -> str:
     return f"{number:,.12g}"
+
+
+def _against_baseline(pin: "Pin", answer: Any) -> list[Breach]:
+    from toolpulse.detect.conformance import Conformance
+    from toolpulse.profile.answers import contents
+
+    if contents(answer).empty and pin.rates.get("empty", 0) < USUALLY:  # it has no shape to compare
+        return [Breach(None, "empty")]
+    call = Call(id="probe", source="probe", time=1.0, tool=pin.tool, response=answer)
+    return [breach for _, breach in Conformance(pin, shape_only=False).breaches([call])]
 
 
 def _conformity(check: str, expected: str, breaches: Iterable[Breach]) -> CheckResult:

@@ -1,0 +1,3 @@
+from tests.support.probing import server
+
+__all__ = ["server"]
