@@ -62,13 +62,14 @@ _SIGNS: Final = (
 _NOT_PERMITTED = re.compile(r"operation not permitted", re.IGNORECASE)
 _REFUSED = re.compile(
     r"\b(?:blocked|denied|forbidden|unauthori[sz]ed|rejected|declined|not allowed|approval|read-only file"
-    r"|requested permissions?|doesn't want to)\b",
+    r"|requested permissions?|doesn't want to|user cancelled)\b",
     re.IGNORECASE,
 )
 _MISTAKEN = re.compile(
     r"validation ?(?:error|failed)|verification failed|invalid (?:argument|param|input|patch)"
     r"|missing required|failed to parse|string to replace|could not find the exact text"
-    r"|has not been read|modified since read",
+    r"|has not been read|modified since read|found \d+ occurrences|no changes (?:to make|made)"
+    r"|exceeds maximum allowed|beyond end of file",
     re.IGNORECASE,
 )
 _BOILERPLATE = re.compile(r"(?:Error: )?\(?(?:Exit code:?|Command exited with code) -?\d+\)?|Script error:")

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.stored import query
-from tests.support.transcripts import DIALECTS, START, Claude, OpenClaw, database, store
+from tests.support.transcripts import DIALECTS, START, Claude, Codex, OpenClaw, database, store
 from toolpulse.calls import DAY, MINUTE
 from toolpulse.config import Settings
 from toolpulse.decode.decoder import Decoder
@@ -35,6 +35,14 @@ def test_each_answered_call_is_one_call(tmp_path, dialect):
     assert (found.tool, found.request, found.response) == ("docs/search", {"q": "tides"}, {"hits": 3})
     assert (found.source, found.session, found.error) == ("transcript", transcript.id, None)
     assert (failed.tool, failed.error) == ("read", "it broke")
+
+
+@pytest.mark.parametrize("banner", ["", "Wall time: 0.1 seconds\nOutput:\n"])
+def test_an_mcp_answer_is_taken_out_of_codexs_wrapping(tmp_path, banner):
+    output = banner + json.dumps([{"type": "text", "text": '{"hits": 3}'}])
+    transcript = Codex().ask("a", "mcp__docs__search", {})
+    transcript.item("function_call_output", call_id="a", output=output)
+    assert [call.response for call in calls_in(transcript.save(tmp_path / "run.jsonl"))] == [{"hits": 3}]
 
 
 def test_a_database_gives_calls_of_its_agent(tmp_path):

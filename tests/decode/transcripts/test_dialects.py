@@ -134,6 +134,11 @@ def test_a_claude_subagent_counts_in_its_own_file_only(tmp_path):
         (json.dumps({"output": "", "metadata": {"exit_code": 127}}), True),
         ("Chunk ID: 1a\nWall time: 0.1 seconds\nProcess exited with code 2\nOutput:\n", True),
         ("Chunk ID: 1a\nWall time: 1 seconds\nProcess running with session ID 7\nOutput:\nfailed to", False),
+        ("Command: sh -c 'cat <<E\nOutput:\nE'\nChunk ID: 1a\nProcess exited with code 1\nOutput:\n", True),
+        ("Command: sh -c 'cat log'\nChunk ID: 1a\nProcess exited with code 0\nOutput:\nExit code: 1", False),
+        ('Wall time: 0.1 seconds\nOutput:\n[{"type":"text","text":"user cancelled MCP tool call"}]', True),
+        ('[{"type":"text","text":"tool call error: timed out"}]', True),
+        ('Wall time: 0.1 seconds\nOutput:\n[{"type":"text","text":"Failed to launch, a novel"}]', False),
         ("Exit code: -1\r\nWall time: 0 seconds\r\nOutput:\r\n", True),
         ([{"type": "input_text", "text": "Script failed\nWall time 0.2 seconds\nOutput:\n"}], True),
         ([{"type": "input_text", "text": "Script completed\nWall time 0.2 seconds\nOutput:\n"}], False),
@@ -190,6 +195,29 @@ def test_the_oldest_codex_rollouts_have_bare_items(file):
     ]
     agent = agent_of(transcript.save(file))
     assert (agent.agent, agent.tool_calls, agent.tool_errors) == ("codex:tides", 2, 1)
+
+
+def test_what_claude_code_streams_is_a_transcript_too(file):
+    transcript = (
+        Claude().call().call(error="it broke").message("assistant", [], "<synthetic>", error="billing")
+    )
+    transcript.entries = [
+        {"type": "system", "subtype": "init", "cwd": "/work/tides", "session_id": transcript.id},
+        *({key: entry.get(key) for key in ("type", "message", "error")} for entry in transcript.entries[1:]),
+    ]
+    agent = agent_of(transcript.save(file))
+    assert (agent.agent, agent.tool_calls) == ("claude-code:tides", 2)
+    assert agent.errors == {"tool_error": 1, "model_crash": 1}
+
+
+def test_what_pi_streams_is_a_transcript_too(file):
+    transcript = OpenClaw().call().call(error="it broke")
+    transcript.entries[1:] = [
+        {"type": kind, "message": entry["message"]}
+        for entry in transcript.entries[1:]
+        for kind in ("message_start", "message_end", "turn_end")
+    ]
+    assert counts_of(transcript.save(file)) == (1, 2, 1)
 
 
 def _places(value):

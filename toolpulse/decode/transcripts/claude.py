@@ -22,9 +22,14 @@ class ClaudeCode(Dialect):
         kind = entry.get("type")
         if kind in SPEAKERS:
             return "content" in mapping(entry.get("message"))
+        if kind == "system" and entry.get("subtype") == "init":
+            return "session_id" in entry
         return kind in BOOKKEEPING or (kind is not None and ("leafUuid" in entry or "parentUuid" in entry))
 
     def read(self, entry: Entry) -> Iterator[Event]:
+        if entry.get("subtype") == "init":  # all that `--output-format stream-json` says of its folder
+            self.note_cwd(entry.get("cwd"))
+            self.note_model(entry.get("model"))
         # `progress` lines quote a subagent's messages, which are counted in the subagent's own file.
         if entry.get("type") not in SPEAKERS:
             return
@@ -47,7 +52,9 @@ class ClaudeCode(Dialect):
         content = message.get("content")
         if message.get("model") != NO_MODEL:
             self.note_model(message.get("model"))
-        if entry.get("isApiErrorMessage") is True:
+        if entry.get("isApiErrorMessage") is True or (
+            message.get("model") == NO_MODEL and entry.get("error")
+        ):
             yield Crashed(**self.stamp(mark), failure=Failure(text_of(content) or text(entry.get("error"))))
             return
         blocks = [block for block in objects(content) if block.get("type") == "tool_use"]

@@ -16,6 +16,8 @@ _BANNER = re.compile(
     (?:Output:[ \r]*\n?)?""",
     re.VERBOSE,
 )
+# Some releases put the command first, and it may have any number of lines.
+_COMMAND = re.compile(r"Command: .*?\n(?=Chunk ID: |Wall time: |Process (?:exited|running) with )", re.DOTALL)
 _EXIT_CODE = re.compile(r"^(?:Exit code:?|Process exited with code) (-?\d{1,10})\b", re.MULTILINE)
 _FAILURE_TEXT = re.compile(
     r"""(?:apply_patch|exec_command|write_stdin|exec|shell|tool[ ]call|resources/\w+|collab[ ]\w+)
@@ -26,6 +28,8 @@ _FAILURE_TEXT = re.compile(
     |aborted(?:[ ]by[ ]user|\s*\Z)""",
     re.VERBOSE | re.IGNORECASE,
 )
+# What Codex says in a server's place. Whether the server's own answer is an error, only the event can tell.
+_MCP_FAILURE = re.compile(r"tool call (?:error|failed)\b|user (?:cancelled|rejected) MCP tool call")
 
 
 def read_output(output: Any) -> tuple[str, Failure | None]:
@@ -36,11 +40,15 @@ def read_output(output: Any) -> tuple[str, Failure | None]:
         said, failure = read_output(text_of(output["content"]))
         return said, failure or (Failure(said) if output.get("success") is False else None)
     said = text_of(output)
+    if command := _COMMAND.match(said):
+        said = said[command.end() :]
     if banner := _BANNER.match(said):
         return _read_bannered(banner[0], said[banner.end() :], output)
     if said.startswith("{") and (known := _read_object(mapping(read_text(said).value))):
         return known
-    return said, Failure(said) if _FAILURE_TEXT.match(said) else None
+    if (unwrapped := _mcp_text(said)) is not None:
+        return unwrapped, Failure(unwrapped) if _MCP_FAILURE.match(unwrapped) else None
+    return said, Failure(said) if _FAILURE_TEXT.match(said) or _MCP_FAILURE.match(said) else None
 
 
 def exit_failure(code: Any, said: str) -> Failure | None:
@@ -59,7 +67,18 @@ def _read_bannered(banner: str, said: str, output: Any) -> tuple[str, Failure | 
         printed = [text_of([part]) for part in output[1:]] if isinstance(output, list) else []
         failures = (_printed_failure(each.strip()) for each in (said, *printed))
         return said, next(filter(None, failures), None)
-    return said, None
+    if "Process running" in banner:
+        return said, None
+    said = unwrapped if (unwrapped := _mcp_text(said)) is not None else said
+    return said, Failure(said) if _MCP_FAILURE.match(said) else None
+
+
+def _mcp_text(said: str) -> str | None:
+    """The text in an MCP result's parts, which Codex hands to the model as JSON."""
+    parts = read_text(said).value if said.startswith("[{") else None
+    if isinstance(parts, list) and all(mapping(part).get("type") == "text" for part in parts):
+        return text_of(parts) if all("text" in part for part in parts) else None
+    return None
 
 
 def _printed_failure(printed: str) -> Failure | None:

@@ -11,6 +11,7 @@ from toolpulse.decode.models.steps import objects, text
 from toolpulse.decode.transcripts.dialect import Dialect, Entry, mapping, message_of, text_of, tool_name
 from toolpulse.decode.transcripts.events import Called, Crashed, Event, Failure, Hint, Said
 
+MESSAGES: Final = ("message", "message_end")  # the second is from `pi --mode json`
 CALL_BLOCKS: Final = ("toolCall", "toolUse", "functionCall")
 TIMED_OUT: Final = frozenset({"timeout", "timed_out"})
 BLOCKED: Final = frozenset({"blocked", "denied", "forbidden", "disabled", "approval-unavailable"})
@@ -29,7 +30,7 @@ class OpenClaw(Dialect):
     def recognises(entry: Entry) -> bool:
         kind = entry.get("type")
         return (kind == "session" and "id" in entry) or (
-            kind == "message" and "role" in mapping(entry.get("message"))
+            kind in MESSAGES and "role" in mapping(entry.get("message"))
         )
 
     @property
@@ -44,7 +45,7 @@ class OpenClaw(Dialect):
             self._begin(entry)
         elif kind == "model_change":
             self.note_model(entry.get("modelId"))
-        elif kind == "message":
+        elif kind in MESSAGES:
             # Without an id, only its place tells an entry from one just like it.
             mark = digest(entry.get("id") or self.state.entries, written)
             role = message.get("role")
