@@ -28,7 +28,7 @@ def search(query: str, *, broken: bool = False) -> dict[str, Any]:
         {
             "rank": str(rank) if broken else rank,
             "score": score,
-            "title": f"{query.capitalize()}: {dice.choice(_ANGLES)}",
+            "title": f"{query[:1].upper()}{query[1:]}: {dice.choice(_ANGLES)}",
             "url": f"https://{dice.choice(_SITES)}/{dice.randrange(10_000, 100_000)}",
             "kind": dice.choice(_KINDS),
         }

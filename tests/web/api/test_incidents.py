@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.dashboard import CUSTOMERS, MARKED_UP, NEWCOMER, ONSET, SEARCH, incident_of
+from toolpulse.calls import MINUTE, WINDOW
 from toolpulse.store.documents import iso
 
 
@@ -70,3 +71,13 @@ def test_a_vendors_report_leaves_out_the_agents(client):
     for_vendor = client.get(path, params={"vendor": True}).text
     assert "results[*].rank" in for_vendor
     assert "researcher" not in for_vendor
+
+
+def test_a_step_of_the_timeline_begins_with_the_onsets_window(client):
+    timeline = client.get(f"/api/v1/incidents/{incident_of(client, SEARCH)['id']}/evidence").json()[
+        "timeline"
+    ]
+    assert timeline["step"] > WINDOW
+    for points in (timeline["points"], timeline["fields"][0]["points"]):
+        assert iso(ONSET // WINDOW * WINDOW) in [point["start"] for point in points]
+    assert timeline["points"][0]["calls"] == timeline["step"] / (2 * MINUTE)

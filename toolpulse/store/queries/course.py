@@ -52,9 +52,10 @@ def step_for(seconds: float, at_least: float = 0) -> int:
 
 
 def traffic(reader: Reader, subject: Subject, period: Period, step: int) -> list[Rates]:
-    """Like `rates.over_time`, but a step may be shorter than a window."""
+    """Like `rates.over_time`, but steps count from the period's start, and may be shorter than a window."""
     if step >= WINDOW:
-        return rates.over_time(reader, subject, period, step)
+        windows, each = rates.over_time(reader, subject, period), step // WINDOW
+        return [_summed(windows[first : first + each]) for first in range(0, len(windows), each)]
     rows = reader.rows(
         f"SELECT floor(epoch(time) / {step:d}) * {step:d}, count(*), count(*) FILTER (failed), "
         "count(*) FILTER (empty), count(*) FILTER (retry), count(skipped), coalesce(sum(duration_ms), 0) "
@@ -77,10 +78,11 @@ def of_field(
     field = finding.covers[0] if "gathers" in finding.evidence and finding.covers else finding.field
     step = max(step, WINDOW)
     rows = reader.rows(
-        f"SELECT floor(epoch(window_start) / {step:d}) * {step:d}, outcome, sum(calls) FROM outcomes "
+        f"SELECT floor((epoch(window_start) - $start) / {step:d}) * {step:d} + $start, outcome, sum(calls) "
+        "FROM outcomes "
         f"WHERE {where(period)} AND side = $side AND field IS NOT DISTINCT FROM $field AND aspect = $aspect "
         "GROUP BY ALL ORDER BY 1",
-        subject._asdict() | {"side": finding.side, "field": field, "aspect": aspect},
+        subject._asdict() | {"side": finding.side, "field": field, "aspect": aspect, "start": period.since},
     )
     seen: dict[float, Aspect] = {}
     for start, name, calls in rows:
@@ -105,6 +107,11 @@ def callers(reader: Reader, subject: Subject, period: Period) -> list[Caller]:
         _values(subject, period),
     )
     return [Caller(*row) for row in rows]
+
+
+def _summed(windows: list[Rates]) -> Rates:
+    _, *columns = zip(*windows, strict=True)
+    return Rates(windows[0].start, *(sum(column) for column in columns))
 
 
 def _most_risen(finding: Finding) -> str | None:

@@ -1,5 +1,6 @@
 """Gathers all that is stored about one incident."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -17,7 +18,7 @@ from toolpulse.store.queries import course, examples, periods
 from toolpulse.store.queries.diff import Diff, diff
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
-from toolpulse.store.queries.scope import Period, Subject
+from toolpulse.store.queries.scope import Period, Subject, window_of
 from toolpulse.web.api.status import delivery_document, present
 
 SHORTEST_LEAD: Final = 1.5 * HOUR  # of normal traffic, shown before the onset
@@ -110,10 +111,12 @@ def _timeline(onset: float, end: float, now: float, status: ToolStatus | None) -
     calls_per_day = status.calls_per_day if status else 0
     finest = min(CALLS_PER_STEP * DAY / calls_per_day, COARSEST_FOR_VOLUME) if calls_per_day else WINDOW
     lead = max(SHORTEST_LEAD, (end - onset) / 2, FEWEST_LEAD_STEPS * finest)
-    since, until = onset - lead, min(end + lead / 2, now)
-    step = course.step_for(until - since, finest)
+    until = min(end + lead / 2, now)
+    step = course.step_for(until - onset + lead, finest)
     whole = max(step, WINDOW)  # fields are counted by the window
-    return Period(since // whole * whole, (until // step + 1) * step), step
+    # A step begins with the onset's window, or hours of healthy calls would hide a fresh break.
+    since = window_of(onset) - math.ceil(lead / whole) * whole
+    return Period(since, since + ((until - since) // step + 1) * step), step
 
 
 def _concerns(action: Action, incident: Incident) -> bool:

@@ -1,5 +1,6 @@
 """Fields as the pages show them: a line of a schema diff, or a row of a tool's table."""
 
+import math
 from collections.abc import Collection, Iterator
 from typing import Final, Literal, NamedTuple
 
@@ -59,10 +60,9 @@ def field_row(stats: FieldStats) -> FieldRow:
     aspect, unit = MEASURES.get(commonest, ("", ""))
     if (median := stats[aspect].quantile(0.5)) is None:
         return FieldRow(*about, "", None)
-    usual = about_bin(median, aspect)
-    noun = f" {unit}{'s' * (median != 1)}" if unit else ""
+    usual = f"{_whole_numbers(median)} {unit}{'s' * (median != 1)}" if unit else about_bin(median, aspect)
     histogram = charts.spark([share for _, share in stats[aspect].bins])
-    return FieldRow(*about, usual + noun, histogram if histogram.width >= FEWEST_BINS_DRAWN else None)
+    return FieldRow(*about, usual, histogram if histogram.width >= FEWEST_BINS_DRAWN else None)
 
 
 def about_bin(edge: float, aspect: str) -> str:
@@ -70,6 +70,15 @@ def about_bin(edge: float, aspect: str) -> str:
     middle = edge * BIN_WIDTH**0.5
     rough = float(f"{middle if aspect == 'number' else round(middle):.2g}")
     return f"about {formats.number(rough)}" if edge else "0"
+
+
+def _whole_numbers(edge: float) -> str:
+    """Those that a bin holds. Its edge comes rounded."""
+    if not edge:
+        return "0"
+    number = round(math.log(edge, BIN_WIDTH))
+    least, beyond = (math.ceil(2 ** (each / bins.BINS_PER_DOUBLING)) for each in (number, number + 1))
+    return f"{least:,}" if beyond <= least + 1 else f"{least:,} to {beyond - 1:,}"
 
 
 def _described(stats: FieldStats, changes: Collection[str]) -> str:

@@ -41,6 +41,7 @@ def tool_page(
         request,
         "tool.html",
         status=status,
+        worst=next((each for each in incidents if each.resolved_at is None), None),
         environments={name: name for name in environments},
         incidents=incidents[:MOST_INCIDENTS],
         incident_count=len(incidents),
