@@ -92,7 +92,7 @@ class _Fleet:
 
     def write_state(self, db: Any, page: Incident) -> None:
         """Every tool, the page, a past incident for each other tool, and an earlier name for every tenth."""
-        incidents.save(db, page)
+        incidents.save(db, msgspec.structs.replace(page, onset=ONSET))  # the sample's first call came later
         for number, (name, kind) in enumerate(zip(self._names, self._kinds, strict=True)):
             calls = int(self._calls[number].sum())
             volume = {"calls": calls, "calls_per_day": calls * DAY / (END - self._starts[0])}
