@@ -118,6 +118,7 @@ def test_a_low_score_and_a_stale_backup_are_incidents_like_any_other(web):
 def test_the_calls_in_transcripts_are_stored(web, run):
     counts = "SELECT count(*), count_if(failed) FROM calls WHERE source = 'transcript' AND agent = 'scout'"
     wait_for(lambda: query(run.data_dir, counts) == [(36, 35)], 90)
+    assert sum(row[2] for row in query(run.data_dir, open_incidents(web)["agent_health"]["sql"])) == 35
 
 
 def test_the_page_says_what_to_fix_and_text_stays_text(browser, web):

@@ -138,7 +138,7 @@ def test_old_history_is_scored_but_kept_from_detection(rig):
 def test_transcripts_wait_rather_than_crowd_live_traffic_out_of_the_spool(rig):
     transcript = recent()
     for _ in range(30):
-        transcript.call(answer="x" * 100_000)
+        transcript.call("search", answer="x" * 100_000)
     transcript.save_under(rig.folder)
     rig.restart(spool={"max_megabytes": 1})
     (thread := threading.Thread(target=rig.follower.step, daemon=True)).start()

@@ -99,6 +99,8 @@ def _query(finding: Finding) -> str:
     since = datetime.fromtimestamp(finding.onset // WINDOW * WINDOW - HOUR, UTC)
     start = f"TIMESTAMPTZ '{since:%Y-%m-%d %H:%M}:00+00'"
     tool = f"tool = {_literal(finding.tool)} AND environment = {_literal(finding.environment)}"
+    if finding.kind == "agent_health" and finding.agents:  # its subject is an agent, and no tool
+        tool = f"agent = {_literal(finding.agents[0])}"
     aspect = "presence" if finding.kind in _ASPECTS_OF_THE_GONE else _ASPECTS.get(finding.kind)
     aspect = finding.evidence.get("aspect", aspect)
     if aspect and finding.kind != "latency" and "gathers" not in finding.evidence:

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import Final, NamedTuple
 
+from toolpulse.decode.transcripts.events import UNKNOWN_MODEL
 from toolpulse.sessions.classes import FILE_CLASSES, MODEL_CRASH, Cause
 from toolpulse.sessions.ledger import Run
 from toolpulse.sessions.report import Error, Fix
@@ -100,7 +101,8 @@ def _ids(runs: Sequence[Run]) -> str:
 def _summary(group: _Group, cwd: str | None) -> str:
     calls = f"{counted(group.errors, 'call')} to `{group.tool}`"
     if group.error_class == MODEL_CRASH:
-        return f"{counted(group.errors, 'turn')} of `{group.model}` failed: {group.message}"
+        model = "the model" if group.model == UNKNOWN_MODEL else f"`{group.model}`"
+        return f"{counted(group.errors, 'turn')} of {model} failed: {group.message}"
     if group.error_class == "tool_not_found":
         return f"{calls}, a tool that the agent doesn't have"
     if group.error_class == "timeout":

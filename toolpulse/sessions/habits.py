@@ -3,13 +3,10 @@
 import re
 from typing import Any, Final
 
-from toolpulse.decode.transcripts.dialect import mapping
+from toolpulse.decode.transcripts.dialect import SHELL_TOOLS, mapping
 
 WRITING_TOOLS: Final = frozenset(
     {"write", "edit", "multiedit", "notebookedit", "apply_patch", "write_file", "edit_file", "create_file"}
-)
-SHELL_TOOLS: Final = frozenset(
-    {"bash", "powershell", "exec", "exec_command", "shell", "shell_command", "local_shell"}
 )
 SCANNED_CHARACTERS: Final = 20_000
 

@@ -75,3 +75,15 @@ def test_replay_pages_on_a_change_in_transcripts_and_stores_no_secret(tmp_path):
     stored = str([query(tmp_path / "data", f"FROM {view}") for view in ("calls", "examples", "findings")])
     assert "bad key" in stored
     assert SECRET[-20:] not in stored
+
+
+def test_a_shell_that_prints_something_new_pages_nobody(tmp_path):
+    """An agent that turns to `gh api` gets JSON where it had text, and nothing has broken."""
+    entries, onset = [], int(START + 2 * DAY)
+    for time in (*range(int(START), onset, 10 * MINUTE), *range(onset, onset + 90 * MINUTE, 3 * MINUTE)):
+        printed = json.dumps({"id": time}) if time >= onset else f"{time} files changed"
+        entries += Claude(start=time).call("Bash", {"command": f"run {time}"}, printed).entries
+    (file := tmp_path / "run.jsonl").write_text("\n".join(map(json.dumps, entries)))
+    replay(Settings(data_dir=tmp_path / "data"), [file])
+    assert query(tmp_path / "data", "SELECT count(*) FROM calls WHERE tool = 'Bash'") == [(318,)]
+    assert not query(tmp_path / "data", "FROM incidents WHERE severity = 'page'")

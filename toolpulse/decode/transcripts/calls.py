@@ -20,6 +20,7 @@ from toolpulse.decode.labels import error_text
 from toolpulse.decode.mcp.results import TOOL_ERROR, read_result
 from toolpulse.decode.models.steps import read_arguments
 from toolpulse.decode.transcripts.containers import Transcript, is_database, transcripts_in
+from toolpulse.decode.transcripts.dialect import SHELL_TOOLS
 from toolpulse.decode.transcripts.events import Answered
 from toolpulse.decode.transcripts.reader import HalfWrittenError, Reader
 from toolpulse.spool.records import Record
@@ -28,6 +29,10 @@ KIND: Final = "transcript"
 # More than the follower sends between two of its commits, which is the most that a crash can repeat.
 REMEMBERED_IDS: Final = 1024
 REMEMBERED_IN_REPLAY: Final = 100_000
+# These return whatever the agent asks to see, so a new shape is no change in the tool.
+FREE_FORM_TOOLS: Final = SHELL_TOOLS.union(
+    {"read", "read_file", "grep", "glob", "ls", "write_stdin", "wait", "process", "bashoutput", "taskoutput"}
+)
 
 
 def record_of(answered: Answered, reader: Reader, max_body_bytes: int) -> Record | None:
@@ -45,8 +50,10 @@ def record_of(answered: Answered, reader: Reader, max_body_bytes: int) -> Record
         "duration_ms": answered.duration_ms,
         "error": (error_text(failure.text) or TOOL_ERROR) if failure else None,
     }
-    bodies = []
-    for side, value in (("request", call.arguments), ("response", answered.result)):
+    sides, bodies = {"request": call.arguments}, []
+    if call.tool.lower() not in FREE_FORM_TOOLS:
+        sides["response"] = answered.result
+    for side, value in sides.items():
         body = b"" if too_deep(value) else msgspec.json.encode(value)
         if not 0 < len(body) <= max_body_bytes:
             meta[f"{side}_skipped"], body = "too_large" if body else "too_deep", b""

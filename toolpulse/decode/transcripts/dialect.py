@@ -17,6 +17,9 @@ UNKNOWN_TOOL: Final = "unknown"
 UNIQUE_ID_LENGTH: Final = 20
 MAX_PATH: Final = 500
 MOST_WAITING: Final = 500  # a call is given up on once this many later ones have been made
+SHELL_TOOLS: Final = frozenset(
+    {"bash", "powershell", "exec", "exec_command", "shell", "shell_command", "local_shell"}
+)
 
 Entry = dict[str, Any]
 
