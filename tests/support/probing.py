@@ -2,15 +2,22 @@
 
 import asyncio
 import json
+import threading
+from contextlib import closing
 from textwrap import dedent
 
 import pytest
 
 from tests.support.upstream import Upstream
 from toolpulse.config import Settings
+from toolpulse.monitor.live import Live
+from toolpulse.monitor.monitor import open_monitor
 from toolpulse.probes.loading import load
+from toolpulse.probes.recording import record
 from toolpulse.probes.runner import Runner
+from toolpulse.store import incidents
 from toolpulse.store.probes import CheckResult, Run
+from toolpulse.store.state import connect
 
 QUESTION = "What's the ARR for customer 4421?"
 
@@ -84,3 +91,20 @@ def a_run(probe, outcome, time, check="contains", **attributes):
         outcome=outcome,
         **usual | attributes,
     )
+
+
+def file_runs(settings, *runs):
+    """Records each pair of a probe and its run, and lets the real monitor file what they state."""
+    with closing(connect(settings.data_dir)) as db:
+        for probe, run in runs:
+            record(db, settings.data_dir, probe, run)
+    return filed(settings)
+
+
+def filed(settings):
+    """All incidents, oldest first, once the monitor has read the spool."""
+    stop = threading.Event()
+    stop.set()
+    with open_monitor(settings, sends=False) as monitor:
+        Live(monitor).run(stop)
+        return sorted(incidents.load_all(monitor.store.db), key=lambda each: each.opened_at)

@@ -10,6 +10,7 @@ from toolpulse.calls import UNKNOWN, Breach, Call
 from toolpulse.decode.bodies import read_text
 from toolpulse.probes.model import NumberCheck
 from toolpulse.probes.numbers import numbers_in
+from toolpulse.probes.patterns import is_found
 from toolpulse.probes.probe import Probe
 from toolpulse.probes.values import as_text, value_at
 from toolpulse.store.probes import CheckResult
@@ -41,7 +42,7 @@ def check_answer(probe: Probe, answer: Any, seconds: float) -> Iterator[CheckRes
             expected = f'the answer {"to" if wanted else "not to"} contain "{phrase}"'
             yield result(check, found == wanted, expected, "it does" if found else "it does not")
     for pattern in expect.matches:
-        found = re.search(pattern, text) is not None
+        found = is_found(pattern, text)
         yield result(
             "matches", found, f"the answer to match /{pattern}/", "it does" if found else "it does not"
         )

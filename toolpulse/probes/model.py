@@ -9,6 +9,7 @@ from toolpulse.calls import DAY, HOUR, MINUTE, Severity
 from toolpulse.config.urls import Url
 from toolpulse.probes.document import Unquoted, typed
 from toolpulse.probes.numbers import whole_number
+from toolpulse.probes.patterns import compiled
 from toolpulse.probes.values import steps
 
 TARGETS: Final = ("http", "openai", "mcp")
@@ -48,10 +49,7 @@ def _tolerance(text: str) -> str:
 
 
 def _pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except (re.error, OverflowError) as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
+    compiled(text)
     return text
 
 

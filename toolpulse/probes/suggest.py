@@ -9,6 +9,7 @@ import yaml
 
 from toolpulse.calls import WINDOW
 from toolpulse.errors import ToolPulseError
+from toolpulse.probes.document import Unquoted, typed
 from toolpulse.redact import REDACTED, URL_REDACTED
 from toolpulse.store.queries import periods
 from toolpulse.store.queries.diff import sample
@@ -30,6 +31,18 @@ _CANDIDATE: Final = """
     ORDER BY c.method = 'GET' DESC NULLS LAST, c.empty, c.time DESC LIMIT 1"""
 
 
+class _Dumper(yaml.SafeDumper):
+    """Also quotes text such as 12e45, which is a number in a probe file but not in YAML 1.1."""
+
+
+_Dumper.add_representer(
+    str,
+    lambda dumper, text: dumper.represent_scalar(
+        "tag:yaml.org,2002:str", text, None if typed(Unquoted(text)) == text else "'"
+    ),
+)
+
+
 def suggest(reader: Reader, subject: Subject, *, read_only: bool, default_environment: str) -> str:
     """The text of a probe file. `read_only` is the user's word that calling the tool changes nothing."""
     if not (found := reader.rows(_CANDIDATE, subject._asdict())):
@@ -38,7 +51,7 @@ def suggest(reader: Reader, subject: Subject, *, read_only: bool, default_enviro
         )
     [(source, method, url, request)] = found
     if method != SAFE_METHOD and not read_only:
-        how = "MCP" if source in MCP_SOURCES else method
+        how = "MCP" if source in MCP_SOURCES else method or "an unknown method"
         raise ToolPulseError(
             f"{subject.tool!r} is called by {how}, so it may change something each time that a probe runs. "
             "If it only reads, add --read-only."
@@ -54,7 +67,7 @@ def suggest(reader: Reader, subject: Subject, *, read_only: bool, default_enviro
         notes += [] if url else ["Fill in `command`: the program that starts the server, then its arguments."]
         probe["arguments"] = arguments or {}
     else:
-        draft["http"] = {"url": url, "method": method} | (
+        draft["http"] = {"url": url, "method": method or "POST"} | (
             {} if method == SAFE_METHOD else {"body": arguments}
         )
     notes.append(
@@ -67,8 +80,8 @@ def suggest(reader: Reader, subject: Subject, *, read_only: bool, default_enviro
     draft = _with_variables(draft | {"probes": [probe]}, numbers)
     if next(numbers) > 1:
         notes.append("Each ${SECRET_n} stands for a value that was redacted. Set it in the environment.")
-    return "".join(f"# {note}\n" for note in notes) + yaml.safe_dump(
-        draft, sort_keys=False, allow_unicode=True
+    return "".join(f"# {note}\n" for note in notes) + yaml.dump(
+        draft, Dumper=_Dumper, sort_keys=False, allow_unicode=True
     )
 
 

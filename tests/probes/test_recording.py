@@ -1,0 +1,104 @@
+"""From runs to incidents, through the real spool and monitor."""
+
+import itertools
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.support.probing import a_run, agent_file, file_runs, probe_of, settings_in
+from tests.support.stored import query
+from toolpulse.errors import ToolPulseError
+from toolpulse.monitor import operations
+from toolpulse.probes import review
+from toolpulse.store import probes
+from toolpulse.store.state import connect
+
+
+@pytest.fixture
+def record(tmp_path):
+    clock = itertools.count(time.time() - 1000)
+
+    def record(outcomes, check="contains", severity=None, **attributes):
+        probe = probe_of(tmp_path, agent_file(**{"severity": severity} if severity else {}))
+        runs = [(probe, a_run(probe, each, next(clock), check, **attributes)) for each in outcomes.split()]
+        return file_runs(settings_in(tmp_path), *runs)
+
+    return record
+
+
+@pytest.fixture
+def db(tmp_path):
+    with closing(connect(tmp_path / "data")) as db:
+        yield db
+
+
+def is_open(found):
+    return [each.resolved_at is None for each in found]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "options", "raised"),
+    [
+        ("failed failed", {}, [("probe_failed", "page")]),
+        ("failed", {"check": "judge"}, [("probe_failed", "warning")]),
+        ("failed", {"check": "faster_than", "severity": "page"}, [("probe_failed", "page")]),
+        ("timeout error", {}, [("probe_unreachable", "warning")]),
+        ("rate_limited unknown passed unknown", {}, []),
+        ("rate_limited unknown rate_limited", {}, [("probe_undecided", "warning")]),
+    ],
+)
+def test_what_each_outcome_raises_and_a_pass_ends(record, outcomes, options, raised):
+    found = record(outcomes, **options)
+    assert [(finding.kind, each.severity) for each in found for finding in each.findings] == raised
+    assert all(is_open(found))
+    assert [each.resolution for each in record("passed")] == ["healed"] * len(raised)
+
+
+def test_an_incident_names_the_agent_and_the_probe_and_its_query_runs(record, tmp_path):
+    [incident] = record("passed failed")
+    assert (incident.tool, incident.agents) == ("probe:support/arr", ["support"])
+    assert incident.title == "the agent `support` failed the probe `arr`: expected this, but that"
+    assert [row[1] for row in query(tmp_path / "data", incident.sql)] == ["failed", "passed"]
+
+
+def test_only_a_pass_ends_a_failure(record):
+    [incident] = record("failed timeout rate_limited unknown")
+    assert (incident.severity, incident.resolved_at) == ("page", None)
+
+
+def test_a_false_alarm_stays_quiet_until_it_fails_another_way_and_counts_in_the_rate(record, db):
+    [incident] = record("failed")
+    for _ in range(2):
+        review.mark_false(db, incident, actor="ops", reason="it rose")
+    operations.accept(db, incident.id, actor="ops")
+    assert is_open(record("failed failed")) == [False]
+    assert is_open(record("failed", check="uses")) == [False, True]
+    [standing] = review.standings(db)
+    assert (standing.alarms, standing.false_alarms, standing.false_rate) == (2, 1, 0.5)
+
+
+def test_a_probe_that_passed_after_a_false_alarm_alerts_again(record, db):
+    [incident] = record("failed")
+    operations.accept(db, incident.id, actor="ops")
+    assert is_open(record("passed failed")) == [False, True]
+
+
+def test_only_a_wrong_answer_can_be_a_false_alarm(record, db):
+    with pytest.raises(ToolPulseError, match="not about a failed probe"):
+        review.mark_false(db, record("timeout")[0], actor="ops", reason="")
+
+
+def test_flakiness_counts_flips_and_not_timeouts(record, db):
+    record("passed timeout passed passed")
+    assert review.standings(db)[0].flakiness == 0
+    record("passed", attempts=["failed", "passed"])
+    assert review.standings(db)[0].flakiness == 2 / 4
+
+
+def test_sql_keeps_the_runs_that_the_dashboard_lets_go(record, db, tmp_path, monkeypatch):
+    monkeypatch.setattr(probes, "RUNS_KEPT", 2)
+    record("passed passed passed")
+    record("passed")
+    assert db.execute("SELECT count(*) FROM probe_runs").fetchone()[0] == 2
+    assert query(tmp_path / "data", "SELECT count(*) FROM probe_runs") == [(4,)]
