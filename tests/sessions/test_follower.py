@@ -29,9 +29,9 @@ class Rig:
         self.db, self.stop = cleanup.enter_context(closing(connect(self.data_dir))), threading.Event()
         self.restart()
 
-    def restart(self, spool=None, **health):
+    def restart(self, spool=None, tools=None, **health):
         health = {"folders": [self.folder / "agents"], "refresh_seconds": 0.1} | health
-        self.settings = Settings(data_dir=self.data_dir, health=health, spool=spool or {})
+        self.settings = Settings(data_dir=self.data_dir, health=health, spool=spool or {}, tools=tools or {})
         self.follower = self._cleanup.enter_context(
             closing(follower.Follower(self.settings, self.db, self.stop))
         )
@@ -171,6 +171,12 @@ def test_a_low_score_opens_one_incident_until_it_has_well_recovered(rig):
     assert [each.resolved_at for each in rig.incidents()] == [None]
     rig.add("r")
     assert [each.resolution for each in rig.incidents()] == ["healed"]
+
+
+def test_a_rule_makes_a_low_score_page(rig):
+    rig.restart(tools={"agent:scout": {"kinds": {"agent_health": "page"}}})
+    rig.add("xxxxx")
+    assert [incident.severity for incident in rig.incidents()] == ["page"]
 
 
 def test_an_agent_that_nobody_runs_opens_no_incident(rig, monkeypatch):
