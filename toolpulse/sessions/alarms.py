@@ -36,7 +36,7 @@ def agent_alarms(report: Report, standing: Alarms, now: float) -> Alarms:
 
 
 def backup_alarms(workspaces: Iterable[Workspace], before: Iterable[Workspace], standing: Alarms) -> Alarms:
-    alarms = {}
+    alarms: Alarms = {}
     unreadable_before = {each.path for each in before if each.problem}
     for workspace in workspaces:
         subject = f"workspace:{workspace.path}"

@@ -129,7 +129,8 @@ class _Archive:
         with self._blob() as blob, tempfile.SpooledTemporaryFile(BUFFER_BYTES) as copy:
             shutil.copyfileobj(blob, copy)
             copy.seek(0)
-            yield from _lines(_inflated(copy) if blob[: len(ZSTD)] == ZSTD else copy, "utf-8", None, False)
+            blob.seek(0)
+            yield from _lines(_inflated(copy) if blob.read(len(ZSTD)) == ZSTD else copy, "utf-8", None, False)
 
 
 class _Session:

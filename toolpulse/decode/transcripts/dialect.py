@@ -98,7 +98,7 @@ class Dialect(ABC):
     def answer(
         self, call: Called, result: Any, failure: Failure | None, duration_ms: float | None = None
     ) -> Answered:
-        stamp = self.stamp(call.mark, call.scope) | {"model": call.model}
+        stamp: dict[str, Any] = self.stamp(call.mark, call.scope) | {"model": call.model}
         return Answered(**stamp, call=call, result=result, failure=failure, duration_ms=duration_ms)
 
     def stray(self, mark: str, scope: str, tool: Any, failure: Failure | None) -> Answered:
