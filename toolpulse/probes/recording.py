@@ -71,7 +71,7 @@ def _conditions(probe: Probe, run: Run, state: ProbeState) -> Iterator[Condition
         "agents": (run.agent,) if run.agent else (),
         "evidence": {"run": run.id, "file": probe.file.name, "sql": _query(run)}
         | ({"example": run.answer} if run.answer else {}),
-        "before": "passed",
+        "before": "passed" if state.totals.get("passed") else "",
     }
     who = probe.hide(f"the agent `{spec.agent}`" if spec.agent else f"the tool `{spec.tool}`")
     name = probe.hide(spec.name)

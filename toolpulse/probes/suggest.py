@@ -23,12 +23,12 @@ CUT: Final = "…"
 _REDACTED: Final = re.compile(rf"{re.escape(REDACTED)}|{URL_REDACTED}(?:-[0-9a-f]{{4,8}})?")
 # A stored example is the only place where a call's arguments are kept.
 _CANDIDATE: Final = """
-    SELECT c.source, c.method, c.url, e.request FROM calls c
+    SELECT c.source, coalesce(c.method, 'GET') AS verb, c.url, e.request FROM calls c
     LEFT JOIN (SELECT call_id, request FROM examples WHERE tool = $tool) e ON e.call_id = c.id
     WHERE c.tool = $tool AND c.environment = $environment AND NOT c.failed AND c.probe IS NOT TRUE
         AND (c.url IS NOT NULL AND c.source <> 'model_api' OR c.source = 'mcp_stdio')
-        AND (c.method = 'GET' OR e.request IS NOT NULL)
-    ORDER BY c.method = 'GET' DESC NULLS LAST, c.empty, c.time DESC LIMIT 1"""
+        AND (verb = 'GET' AND c.source <> 'mcp_stdio' OR e.request IS NOT NULL)
+    ORDER BY verb = 'GET' DESC, c.empty, c.time DESC LIMIT 1"""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -50,8 +50,9 @@ def suggest(reader: Reader, subject: Subject, *, read_only: bool, default_enviro
             f"{subject.tool!r} has no stored call over HTTP or MCP that worked and can be repeated."
         )
     [(source, method, url, request)] = found
-    if method != SAFE_METHOD and not read_only:
-        how = "MCP" if source in MCP_SOURCES else method or "an unknown method"
+    is_safe = method == SAFE_METHOD and source not in MCP_SOURCES
+    if not is_safe and not read_only:
+        how = "MCP" if source in MCP_SOURCES else method
         raise ToolPulseError(
             f"{subject.tool!r} is called by {how}, so it may change something each time that a probe runs. "
             "If it only reads, add --read-only."
@@ -67,13 +68,11 @@ def suggest(reader: Reader, subject: Subject, *, read_only: bool, default_enviro
         notes += [] if url else ["Fill in `command`: the program that starts the server, then its arguments."]
         probe["arguments"] = arguments or {}
     else:
-        draft["http"] = {"url": url, "method": method or "POST"} | (
-            {} if method == SAFE_METHOD else {"body": arguments}
-        )
+        draft["http"] = {"url": url, "method": method} | ({} if is_safe else {"body": arguments})
     notes.append(
         "Credentials are never stored: add any as `headers`, such as Authorization: Bearer ${TOKEN}."
     )
-    if method != SAFE_METHOD:
+    if not is_safe:
         notes.append(f"Stored arguments are redacted, and long texts ({CUT}) and lists are cut short.")
     probe["expect"] = {"schema": _healthy_schema(reader, subject)}
     numbers = itertools.count(1)

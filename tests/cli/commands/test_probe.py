@@ -3,8 +3,10 @@ import time
 from xml.etree import ElementTree
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
+from tests.support import mcp_messages as mcp
 from tests.support.probing import (
     agent_file,
     completion,
@@ -14,9 +16,12 @@ from tests.support.probing import (
     settings_in,
     write,
 )
+from tests.support.stored import query
+from toolpulse.capture.local import spool_writer
 from toolpulse.cli.app import build
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor.replay import replay
+from toolpulse.spool.records import Record
 
 __all__ = ["server"]
 
@@ -112,8 +117,9 @@ def observe(folder, count=30, **fields):
     replay(settings_in(folder), [folder / "calls.jsonl"])
 
 
-def test_a_suggested_probe_runs_and_catches_a_change_of_type(probe, tmp_path, server, monkeypatch):
-    observe(tmp_path, method="GET", url=f"{server.url}/crm?id=4421&api_key=plum-77")
+@pytest.mark.parametrize("method", ["GET", None])
+def test_a_suggested_probe_runs_and_catches_a_change_of_type(probe, tmp_path, server, monkeypatch, method):
+    observe(tmp_path, method=method, url=f"{server.url}/crm?id=4421&api_key=plum-77")
     draft = probe("suggest", "crm")
     assert "plum" not in draft
     write(tmp_path, draft)
@@ -124,16 +130,34 @@ def test_a_suggested_probe_runs_and_catches_a_change_of_type(probe, tmp_path, se
     assert "`arr` is not of the type number" in probe("run", status=1)
 
 
-@pytest.mark.parametrize(("method", "how"), [({"method": "POST"}, "POST"), ({}, "an unknown method")])
-def test_a_call_that_may_write_is_repeated_only_on_the_users_word(probe, tmp_path, server, method, how):
+def test_a_call_that_may_write_is_repeated_only_on_the_users_word(probe, tmp_path, server):
     request = {"q": "${HOME}", "id": "12e45", "on": "true", "limit": 3, "long": "word " * 30}
-    observe(tmp_path, url=f"{server.url}/crm", request=request, **method)
-    with pytest.raises(ToolPulseError, match=f"called by {how}.*add --read-only"):
+    observe(tmp_path, url=f"{server.url}/crm", request=request, method="POST")
+    with pytest.raises(ToolPulseError, match="called by POST.*add --read-only"):
         probe("suggest", "crm")
     write(tmp_path, probe("suggest", "crm", "--read-only"))
     server.default = in_turn({"arr": 1, "note": None})
     probe("run")
     assert (server.calls[0].method, json.loads(server.calls[0].body)) == ("POST", request)
+
+
+@pytest.mark.parametrize("target", [{"url": mcp.URL}, {"command": []}])
+def test_an_mcp_tools_draft_has_its_arguments(probe, tmp_path, target):
+    asked, answered, now = mcp.call(query="Brest"), mcp.answer({"rank": 1}), time.time()
+    writer = spool_writer(tmp_path / "data")
+    if "url" in target:
+        writer.append(mcp.post(asked, answered, time=now))
+    else:
+        for n, lines in enumerate([(json.dumps(asked).encode(), b""), (b"", json.dumps(answered).encode())]):
+            place = {"id": str(n), "time": now, "connection": "c", "number": n, "server": "tides"}
+            writer.append(Record("mcp_stdio", place, *lines))
+    writer.flush()
+    filed(settings_in(tmp_path))
+    [(tool,)] = query(tmp_path / "data", "SELECT tool FROM calls")
+    with pytest.raises(ToolPulseError, match="called by MCP"):
+        probe("suggest", tool)
+    draft = yaml.safe_load(probe("suggest", tool, "--read-only"))
+    assert (draft["mcp"], draft["probes"][0]["arguments"]) == (target, {"query": "Brest"})
 
 
 def test_nothing_is_suggested_from_calls_that_cannot_be_repeated(probe, tmp_path):

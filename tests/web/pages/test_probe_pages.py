@@ -55,6 +55,8 @@ def test_from_the_list_to_a_failure_and_marking_it_false(browser, tmp_path):
         expect(row).to_contain_text("100%")
         row.get_by_role("link").click()
         page.get_by_role("link", name="failed the probe").click()
+        expect(page.get_by_role("heading", name="Probes")).to_be_visible()
+        expect(page.get_by_role("heading", name="Timeline")).to_have_count(0)
         page.get_by_role("button", name="Mark as a false alarm").click()
         dialog = page.get_by_role("dialog")
         dialog.get_by_label("Reason").fill("It really rose")

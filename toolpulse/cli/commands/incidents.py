@@ -71,6 +71,8 @@ def incidents(
 
 
 def print_incident(incident: "Incident") -> None:
+    from toolpulse.store.probes import PREFIX
+
     output.say(
         output.badge(incident.severity), " ", output.text(f"{incident.tool}: {incident.title}", "bold")
     )
@@ -97,8 +99,9 @@ def print_incident(incident: "Incident") -> None:
         output.say()
         output.say("Dig in with `toolpulse sql`:", style="bold")
         output.print_block(incident.sql, indent=2)
-    output.say()
-    output.say(f"`toolpulse diff --incident {incident.id}` compares every field.", style="dim")
+    if not incident.tool.startswith(PREFIX):  # a probe has no traffic to compare
+        output.say()
+        output.say(f"`toolpulse diff --incident {incident.id}` compares every field.", style="dim")
 
 
 def _print_finding(finding: "Finding") -> None:
