@@ -86,6 +86,18 @@ def test_once_a_richer_source_is_known_a_poorer_record_waits_even_after_a_restar
     assert twins.filter([], limits.WAIT_SECONDS) == [alone]
 
 
+def test_a_waiting_call_is_counted_after_a_crash_though_its_bodies_are_not_saved():
+    twins, waiting = Twins("default"), call("proxy", 50, request="raw", response="raw", url="https://raw")
+    twins.filter([call("sdk", 1), waiting], 0)
+    for _ in range(2):
+        saved = json.dumps(twins.dump())
+        assert "raw" not in saved
+        twins = Twins("default", json.loads(saved))
+    [counted] = twins.filter([], 1)
+    assert (counted.id, counted.time, counted.skipped) == (waiting.id, 50, "interrupted")
+    assert twins.filter([], limits.WAIT_SECONDS) == []
+
+
 def test_a_tool_with_one_source_never_waits():
     twins = Twins("default")
     for each in (span(time=1, response=[]), span(time=2, error="gone"), span(time=3)):

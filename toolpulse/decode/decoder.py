@@ -78,7 +78,7 @@ class Decoder:
         return self._twins.filter(decoded, now)
 
     def drain(self) -> list[Decoded]:
-        """The calls that still wait for a richer twin. `dump` lacks them, so take them before stopping."""
+        """The calls that still wait for a richer twin. `dump` lacks their bodies, so take them before stopping."""
         return self._twins.drain()
 
     def dump(self) -> bytes:

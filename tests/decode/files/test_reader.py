@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.exchanges import new_decoder, replay
-from toolpulse.decode.files.reader import read_files, source
+from toolpulse.decode.files import source
+from toolpulse.decode.files.reader import read_files
 from toolpulse.errors import ToolPulseError
 
 

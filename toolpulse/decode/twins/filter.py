@@ -14,7 +14,7 @@ from typing import Any, Final
 
 import msgspec
 
-from toolpulse.calls import DAY, MINUTE, Call
+from toolpulse.calls import DAY, MINUTE, UNKNOWN, Call
 from toolpulse.decode.context import mark_probe
 from toolpulse.decode.interfaces import Decoded, Stateful
 from toolpulse.decode.twins.sightings import SPAN, Sighting, distance, names_agree, sighting_of
@@ -54,6 +54,7 @@ class Twins(Stateful):
         self._span_ids: OrderedDict[str, None] = OrderedDict.fromkeys(saved["spans"] if saved else ())
         for name, tool, vantage, richness, seen_at in saved["reporters"] if saved else ():
             self._name(name).reporters[tool, vantage, richness] = seen_at
+        self._interrupted = msgspec.convert(saved["waiting"] if saved else [], list[Call])
 
     def filter(self, decoded: Iterable[Decoded], now: float) -> list[Decoded]:
         """What should be counted now: these without twins, and calls that have waited long enough."""
@@ -72,7 +73,9 @@ class Twins(Stateful):
             len(self._by_age) > MOST_SIGHTINGS or now - self._by_age[0].seen_at > MEMORY_SECONDS
         ):
             self._unlist(self._by_age.popleft())
+        interrupted, self._interrupted = self._interrupted, []
         return [
+            *interrupted,
             *self._overdue(now),
             *(item for position, item in enumerate(items) if position not in withheld),
         ]
@@ -89,10 +92,13 @@ class Twins(Stateful):
             for reporter, seen_at in known.reporters.items()
         ]
         spans = list(islice(reversed(self._span_ids), SAVED_SPAN_IDS))[::-1]
-        return {"spans": spans, "reporters": reporters} if spans or reporters else None
+        calls = [*self._interrupted, *(call for call, _ in self._waiting.values())]
+        state = {"spans": spans, "reporters": reporters, "waiting": list(map(_without_content, calls))}
+        return state if any(state.values()) else None
 
     def forget(self, tool: str) -> None:
         self._names.pop(tool.rpartition("/")[2], None)
+        self._interrupted = [call for call in self._interrupted if call.tool != tool]
         for sighting in [sighting for sighting in self._waiting if sighting.tool == tool]:
             self._stop_waiting(sighting)
 
@@ -168,6 +174,14 @@ class Twins(Stateful):
         if len(self._names) >= MOST_NAMES:
             self._names.popitem(last=False)
         return self._names.setdefault(name, _Name())
+
+
+def _without_content(call: Call) -> dict[str, Any]:
+    """Enough to count the call after a crash. Bodies may lie only in the spool."""
+    kept = msgspec.structs.asdict(call)
+    if call.response is not UNKNOWN:
+        kept["skipped"] = "interrupted"
+    return {name: value for name, value in kept.items() if name not in ("request", "response", "url")}
 
 
 def _note_reporter(known: _Name, sighting: Sighting) -> None:
