@@ -67,14 +67,11 @@ def definitions(layout: Layout) -> dict[str, str]:
 
 
 def narrowed(layout: Layout, table: Table, files: Iterable[DataFile], names: Sequence[str]) -> str:
-    """A table's view for one tool, given all its names, over these files alone."""
+    """The rows that these files hold of one tool, given all its names."""
     paths = [seed(layout, table), *(layout.tables / file.path for file in files)]
-    return _shaped(
-        table,
-        f"""SELECT * REPLACE ({literal(names[0])} AS tool) FROM read_parquet(
+    return f"""SELECT * REPLACE ({literal(names[0])} AS tool) FROM read_parquet(
             [{", ".join(literal(glob.escape(str(path))) for path in paths)}], hive_partitioning = false) s
-        WHERE s.tool IN ({", ".join(map(literal, names))})""",
-    )
+        WHERE s.tool IN ({", ".join(map(literal, names))})"""
 
 
 def are_current(layout: Layout) -> bool:
@@ -155,10 +152,6 @@ def _table_view(layout: Layout, table: Table) -> str:
         SELECT {", ".join(columns)} FROM ({listed}) s WHERE filename IN (
             SELECT {literal(f"{layout.tables}/")} || path FROM ({_state_view(layout, MANIFEST)})
             WHERE coalesce(shown_at <= now(), true) AND coalesce(now() < hidden_at, true))"""
-    return _shaped(table, stored)
-
-
-def _shaped(table: Table, stored: str) -> str:
     return f"WITH stored AS ({stored}) {SHAPES.get(table.name, 'SELECT * FROM stored')}"
 
 

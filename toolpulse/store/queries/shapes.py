@@ -8,10 +8,9 @@ from typing import Any, Final
 
 from genson import SchemaBuilder
 
-from toolpulse.store import aliases, catalog, views
+from toolpulse.store.queries import outcomes
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, where
-from toolpulse.store.tables import OUTCOMES
 
 BINNED: Final = ("number", "length", "count", "latency")
 SIDES: Final = ("response", "request", "call")
@@ -78,9 +77,8 @@ class FieldStats:
 
 def field_table(reader: Reader, subject: Subject, period: Period) -> list[FieldStats]:
     """Answers first, then requests, then the call itself; each in order of path."""
-    rows = reader.run(
-        lambda duck: duck.execute(_outcomes_query(reader, subject, period), subject._asdict()).fetchall()
-    )
+    query = "SELECT side, field, aspect, outcome, sum(calls) FROM counts GROUP BY ALL"
+    rows = outcomes.select(reader, subject, period, query)
     table: dict[tuple[str, str | None], FieldStats] = {}
     for side, path, name, outcome, calls in rows:
         aspect = table.setdefault((side, path), FieldStats(side, path)).aspects.setdefault(name, Aspect())
@@ -89,14 +87,6 @@ def field_table(reader: Reader, subject: Subject, period: Period) -> list[FieldS
         else:
             aspect.outcomes[outcome] = calls
     return sorted(table.values(), key=reading_order)
-
-
-def _outcomes_query(reader: Reader, subject: Subject, period: Period) -> str:
-    """With hundreds of tools each window is a file, and the view would open those of every day kept."""
-    files = catalog.overlapping(reader.db, OUTCOMES.name, period.since, period.until)
-    outcomes = views.narrowed(reader.layout, OUTCOMES, files, aliases.names_of(reader.db, subject.tool))
-    columns = "side, field, aspect, outcome, sum(calls)"
-    return f"SELECT {columns} FROM ({outcomes}) WHERE {where(period)} GROUP BY ALL"
 
 
 def reading_order(stats: FieldStats) -> tuple[int, str]:
