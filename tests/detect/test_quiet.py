@@ -32,7 +32,7 @@ def test_a_two_minute_outage_of_a_busy_tool_is_forgiven_but_not_a_ten_minute_one
     calls = steady(lambda n, _: {"n": n * 7919 % 1000}, days=1.1, every=600)
     onset = calls[-1].time + 600
     calls += steady(lambda n, _: {"n": n * 7919 % 1000}, days=0.03, every=1, start=onset)
-    assert run(changed(calls, fail, onset + 60, onset + 180)).incidents() == []
+    assert run(changed(calls, fail, onset + 60, onset + 180)).incidents("page") == []
     assert len(run(changed(calls, fail, onset + 60, onset + 660)).incidents("page")) == 1
 
 

@@ -25,3 +25,12 @@ def monitor_of(run):
     words = Path(run.data_dir, "writer.lock").read_text().split()
     pid = int(words[1]) if len(words) > 1 else None
     return pid if pid in descendants(run.process.pid) and is_running(pid) else None
+
+
+def children_of(run):
+    """The supervised children of a `Run`. At first they are in order: proxies, monitor, web server."""
+    return [
+        pid
+        for pid in descendants(run.process.pid)
+        if "spawn_main" in Path(f"/proc/{pid}/cmdline").read_text()
+    ]
