@@ -10,6 +10,7 @@ from toolpulse.config.alerts import AlertSettings
 from toolpulse.config.decode import DecodeSettings
 from toolpulse.config.detection import DetectionSettings, ToolRule
 from toolpulse.config.health import HealthSettings
+from toolpulse.config.fleet import FleetSettings
 from toolpulse.config.otel import OtelSettings
 from toolpulse.config.probes import ProbeSettings
 from toolpulse.config.proxy import ProxySettings
@@ -38,6 +39,7 @@ class Settings(Section):
     store: StoreSettings = StoreSettings()
     web: WebSettings = WebSettings()
     otel: OtelSettings = OtelSettings()
+    fleet: FleetSettings = FleetSettings()
 
     _source_file: Path | None = PrivateAttr(default=None)
     _reload: "Callable[[], Settings] | None" = PrivateAttr(default=None)

@@ -12,7 +12,7 @@ import msgspec
 from toolpulse.config.settings import Settings
 from toolpulse.decode import http
 from toolpulse.decode.context import Context
-from toolpulse.decode.interfaces import Decoded, Stateful
+from toolpulse.decode.interfaces import Decoded, RecordDecoder, Stateful
 from toolpulse.decode.labels import MAX_LABEL, label, shorten
 from toolpulse.decode.naming import Namer
 from toolpulse.decode.registry import DECODERS, PROTOCOLS
@@ -53,6 +53,10 @@ class Decoder:
         self._parts |= {f"http/{name}": protocol for name, protocol in protocols.items()}
         self._twins = self._parts["twins"] = Twins(settings.environment, parts.get("twins"))
 
+    def add_kind(self, kind: str, decoder: RecordDecoder) -> None:
+        """For records that never lie in a spool. The decoder keeps no state."""
+        self._decoders[kind] = decoder
+
     def decode(self, records: Iterable[Record]) -> list[Decoded]:
         """Never raises: a record that can't be decoded is counted."""
         decoded: list[Decoded] = []
@@ -65,7 +69,7 @@ class Decoder:
                 decoded.extend(decoder.decode(record))
             except Exception as error:
                 self._failed(error)
-        return self._twins.filter(decoded, time.time())
+        return self._without_twins(decoded, time.time())
 
     def expire(self, now: float) -> list[Decoded]:
         """Give up on unanswered requests and endless streams."""
@@ -75,7 +79,7 @@ class Decoder:
                 decoded.extend(part.expire(now))
             except Exception as error:
                 self._failed(error)
-        return self._twins.filter(decoded, now)
+        return self._without_twins(decoded, now)
 
     def drain(self) -> list[Decoded]:
         """The calls that still wait for a richer twin. `dump` lacks them, so take them before stopping."""
@@ -105,6 +109,9 @@ class Decoder:
         self._templates.forget(tool)
         for part in self._parts.values():
             part.forget(tool)
+
+    def _without_twins(self, decoded: list[Decoded], now: float) -> list[Decoded]:
+        return self._twins.filter(decoded, now)
 
     def _failed(self, error: Exception) -> None:
         self.context.count("dropped", "bad_record")

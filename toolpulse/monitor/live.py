@@ -4,8 +4,9 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Final
 
 from toolpulse.alerts.courier import Courier
@@ -18,7 +19,7 @@ from toolpulse.monitor.batches import rare_collections
 from toolpulse.monitor.monitor import Monitor, open_monitor
 from toolpulse.monitor.rules import load_rules, rule_files
 from toolpulse.monitor.spans import SpanExporter
-from toolpulse.spool.reader import SpoolReader
+from toolpulse.spool.reader import Feed, SpoolReader
 from toolpulse.store import checkpoints, counters, journal
 from toolpulse.store.state import transaction
 from toolpulse.store.store import StoreError
@@ -52,11 +53,19 @@ def serve(settings: Settings, stop: threading.Event) -> None:
 
 
 class Live:
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(
+        self,
+        monitor: Monitor,
+        open_feed: Callable[[dict[str, int]], Feed] | None = None,
+        commit_every: tuple[float, float] | None = None,
+    ) -> None:
+        """`open_feed` is given the committed cursors. Without it, the folder's own spool is read."""
         self.monitor, self.settings = monitor, monitor.settings
         saved = checkpoints.get(monitor.store.db, checkpoint.MONITOR, _CURSORS)
         self._cursors: dict[str, int] = checkpoint.decode(saved, dict[str, int]) if saved else {}
-        self._reader = SpoolReader(self.settings.data_dir / "spool", self._cursors, self.settings.spool)
+        spool = partial(SpoolReader, self.settings.data_dir / "spool", settings=self.settings.spool)
+        self._reader: Feed = (open_feed or spool)(self._cursors)
+        self._commit_every = commit_every or COMMIT_EVERY
         self._commit_due = self._chores_due = 0.0
         self._commit_seconds = 0.0
         self._rule_stamps, self._rules_valid = _stamps(self.settings), True
@@ -90,10 +99,8 @@ class Live:
 
     def _read(self) -> bool:
         monitor, pipeline, now = self.monitor, self.monitor.pipeline, time.time()
-        before = self._reader.cursors()
         items = monitor.decoder.decode(self._reader.read(READ_BYTES))
-        read = sum(offset - before.get(name, 0) for name, offset in self._reader.cursors().items())
-        caught_up = read < READ_BYTES
+        caught_up = self._reader.is_caught_up
         if caught_up:
             items += monitor.decoder.expire(now)
         if self._stopping:
@@ -139,7 +146,7 @@ class Live:
         self._cursors = cursors
         self._reader.release(cursors)
         self._commit_seconds = time.monotonic() - began
-        least, most = COMMIT_EVERY
+        least, most = self._commit_every
         self._commit_due = time.monotonic() + min(max(least, self._commit_seconds / COMMIT_SHARE), most)
 
     def _do_chores(self) -> None:

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import json
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +13,8 @@ from typing import Any, Final
 import msgspec
 from pydantic import ValidationError
 
-from toolpulse.calls import UNKNOWN, Call, Side
+from toolpulse import paths
+from toolpulse.calls import UNKNOWN, Breach, Call, Side
 from toolpulse.config import Settings
 from toolpulse.contracts import Check, model_check, schema_check
 from toolpulse.detect.pins import Pin
@@ -21,6 +23,11 @@ from toolpulse.incidents.policy import Policy
 
 PIN_SUFFIX: Final = ".baseline.json"
 MAX_FILE_BYTES: Final = 16 * 2**20
+
+# As JSON Schema and pydantic name them.
+_RULES_OF_SHAPE = re.compile(
+    r"^(?:type |required|missing|extra_|m..(?:Length|Items|Properties))|_type$|too_(?:short|long)$"
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,17 @@ def apply_contracts(contracts: list[tuple[Side, Check]], calls: Iterable[Call]) 
         for side, check in contracts:
             body = getattr(call, side)
             if body is not UNKNOWN and (side == "request" or not call.failed):
-                call.breaches += tuple(msgspec.structs.replace(breach, side=side) for breach in check(body))
+                breaches = (msgspec.structs.replace(breach, side=side) for breach in check(body))
+                call.breaches += tuple(breach for breach in breaches if not _blames_a_mask(breach, call))
+
+
+def _blames_a_mask(breach: Breach, call: Call) -> bool:
+    """A masked value keeps its type and length, but may break any other rule that the real one met."""
+    place = paths.parse(breach.field) if call.masked and breach.field else ()
+    return not _RULES_OF_SHAPE.search(breach.rule) and any(
+        side == breach.side and (paths.parse(field) if field else ())[: len(place)] == place
+        for side, field in call.masked
+    )
 
 
 def load_pin(file: Path) -> Pin:

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from toolpulse.spool import folder as spool_folder
 from toolpulse.spool.frames import Frame, read_frames
@@ -17,6 +17,20 @@ if TYPE_CHECKING:  # a shipper reads inside an agent, with only the standard lib
     from toolpulse.config.spool import SpoolSettings
 
 
+class Feed(Protocol):
+    """Where a monitor gets its records. `SpoolReader` says what each method does."""
+
+    is_caught_up: bool  # whether the last read left nothing
+
+    def read(self, max_bytes: int) -> list[Record]: ...
+
+    def cursors(self) -> dict[str, int]: ...
+
+    def take_losses(self) -> dict[str, int]: ...
+
+    def release(self, cursors: dict[str, int]) -> None: ...
+
+
 class SpoolReader:
     """`cursors` are the ones last committed. One thread uses a reader."""
 
@@ -24,6 +38,7 @@ class SpoolReader:
         self, folder: Path, cursors: dict[str, int], settings: "SpoolSettings | spool_folder.Note"
     ) -> None:
         spool_folder.make_private(folder)
+        self.is_caught_up = False
         self._folder = folder
         self._settings = settings
         self._cursors = dict(cursors)
@@ -44,6 +59,7 @@ class SpoolReader:
             records.append(frame.record)
             if max_bytes <= 0:
                 break
+        self.is_caught_up = max_bytes > 0
         return records
 
     def unread(self) -> Iterator[tuple[str, Frame]]:

@@ -1,0 +1,170 @@
+"""Replaces the secrets in a call's bodies with stand-ins that detection cannot tell from the real values.
+
+A stand-in has its value's type, format and length, and is an enum value only if that was. It is made from a
+keyed hash, so equal values stay equal and others stay apart: retries and stuck values depend on that.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, Final
+
+from toolpulse.calls import UNKNOWN, Call, Side
+from toolpulse.paths import ANY_KEY, ITEM, Path, is_data_key, render
+from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbers
+from toolpulse.redact import (
+    MAX_EXAMPLE_TEXT,
+    MAX_SCANNED_TEXT,
+    NAME_KEYS,
+    REDACTED,
+    excerpt,
+    is_card,
+    is_secret_key,
+    names_secret,
+    scrub_text,
+)
+
+SIDES: Final[tuple[Side, ...]] = ("request", "response")
+MARK_LENGTH: Final = 8
+CARD_DIGITS_KEPT: Final = 4  # the issuer's, which keep a long id that only looks like a card in its bin
+REMEMBERED_LENGTH: Final = 200
+DATE_LENGTH: Final = 18  # the start of a text that makes it a local date or a mail date
+
+_LETTERS: Final = "ghijklmnopqrstuvwxyz"  # none that could make a word look hexadecimal
+_OPENINGS: Final = {"url": "s3://", "json": '["', "html": "<html"}
+_FIXED_FORMATS: Final = frozenset({"datetime", "datetime without zone", "date", "number"})
+# Most text is plain words, and scrubbing is slow. What has none of these cannot hold anything that it finds.
+_SUSPECT = re.compile(r"[@=:>_-]|\d[ \d]{12}|[A-Za-z0-9+/]{20}|[Bb](?i:earer|asic) |ya29\.|SG\.|eyJ")
+
+
+class Masker:
+    def __init__(self, key: str) -> None:
+        self._key = hashlib.sha256(key.encode()).digest()
+        self._places: set[Path] = set()
+
+    def mask(self, call: Call) -> None:
+        for side in SIDES:
+            if (body := getattr(call, side)) is not UNKNOWN:
+                self._places = set()
+                setattr(call, side, self._value(body, (), secret=False))
+                call.masked += tuple((side, render(_as_in_breaches(place))) for place in self._places)
+
+    def _value(self, value: Any, place: Path, secret: bool) -> Any:
+        kind = type(value)
+        if kind is dict:
+            return self._object(value, place, secret)
+        if kind is list:
+            return self._array(value, (*place, ITEM), secret)
+        masked = value
+        if kind is str:
+            masked = self._text(value, secret)
+        elif kind is int and (secret or is_card(value)):
+            kept = 1 if secret else CARD_DIGITS_KEPT
+            masked = int(("1" if secret else str(value)[:kept]) + self._scrambled(str(abs(value)))[kept:])
+        elif kind is float and secret:
+            masked = int.from_bytes(self._noise(repr(value), 4)) / 2**32
+        if masked is not value:
+            self._places.add(place)
+        return masked
+
+    def _object(self, value: dict[str, Any], place: Path, secret: bool) -> dict[str, Any]:
+        # As in {"name": "Authorization", "value": "…"}.
+        is_pair = ("value" in value or "Value" in value) and any(
+            key.lower() in NAME_KEYS and names_secret(item) for key, item in value.items()
+        )
+        masked = {}
+        for key, item in value.items():
+            hides = secret or is_secret_key(key) or (is_pair and key.lower() == "value")
+            shown = key
+            if (clean := _scrubbed(key)) != key:
+                number = int.from_bytes(self._noise(key, 6))
+                shown = f"{REDACTED} {number:015d}" if is_data_key(key) else clean
+                self._places.add(place)
+            masked[shown] = self._value(item, (*place, shown), hides)
+        return masked
+
+    def _array(self, items: list[Any], place: Path, secret: bool) -> list[Any]:
+        masked, named = [], False
+        for item in items:
+            masked.append(self._value(item, place, secret or named))
+            # As in ["Authorization", "…"] and ["curl", "--password", "…"].
+            named = type(item) is str and (len(items) == 2 or item.startswith("-")) and names_secret(item)
+        return masked
+
+    def _text(self, text: str, secret: bool) -> str:
+        if text == REDACTED or not text.strip():
+            return text
+        if secret:
+            shown = REDACTED
+        elif len(text) > MAX_SCANNED_TEXT:  # a stored example shows no more than its start
+            shown = REDACTED if _format(text) == "json" else excerpt(text, MAX_EXAMPLE_TEXT)
+        elif (shown := _scrubbed(self._within_json(text))) == text:
+            return text
+        wanted = (_format(text), could_be_enum_value(text))
+        for stand_in in self._stand_ins(text, shown, *wanted):
+            if (_format(stand_in), could_be_enum_value(stand_in)) == wanted:
+                break
+        return stand_in
+
+    def _within_json(self, text: str) -> str:
+        if text[0] not in "{[":
+            return text
+        places, self._places = self._places, set()
+        try:
+            masked = self._value(json.loads(text), (), secret=False)
+            return json.dumps(masked) if self._places else text
+        except (ValueError, RecursionError):
+            return text
+        finally:
+            self._places = places
+
+    def _stand_ins(self, text: str, shown: str, form: str, is_enum: bool) -> Iterator[str]:
+        """The most telling first."""
+        letters = "".join(_LETTERS[byte % len(_LETTERS)] for byte in self._noise(text, 48))
+
+        def fitted(start: str, least: int = 0) -> str:
+            """`start` and a mark of the value, in the text's length. At least that much of `start` stays."""
+            kept = start[: max(len(text) - MARK_LENGTH - 1, least)]
+            return f"{kept}~{letters[:MARK_LENGTH]}".ljust(len(text), "~")[: len(text)]
+
+        if is_enum:
+            yield letters[: len(text)]
+        elif form in _FIXED_FORMATS:
+            yield self._scrambled(text)
+        elif form == "uuid":
+            yield self._scrambled(text, "0123456789abcdef")
+        elif form == "email":
+            yield f"{letters.ljust(64, 'x')[: len(text) - 4]}@x.x".ljust(len(text), "x")
+        yield fitted(shown)
+        if form.endswith(" date"):
+            yield fitted(self._scrambled(text)[:DATE_LENGTH], DATE_LENGTH)
+        opening = _OPENINGS.get(form, "")
+        yield fitted(opening, len(opening))
+
+    def _scrambled(self, text: str, alphabet: str = "0123456789") -> str:
+        return "".join(
+            alphabet[byte % len(alphabet)] if character.lower() in alphabet else character
+            for character, byte in zip(text, self._noise(text, len(text)), strict=True)
+        )
+
+    def _noise(self, text: str, length: int) -> bytes:
+        return hashlib.shake_256(self._key + text.encode(errors="replace")).digest(length)
+
+
+def _format(text: str) -> str:
+    return FORMATS[format_numbers([text])[0]]
+
+
+def _scrubbed(text: str) -> str:
+    if not _SUSPECT.search(text):
+        return text
+    return _remembered_scrub(text) if len(text) <= REMEMBERED_LENGTH else scrub_text(text)
+
+
+def _as_in_breaches(place: Path) -> Path:
+    return tuple(ANY_KEY if isinstance(step, str) and is_data_key(step) else step for step in place)
+
+
+_remembered_scrub = lru_cache(maxsize=16384)(scrub_text)

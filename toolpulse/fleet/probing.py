@@ -1,0 +1,82 @@
+"""Runs the probes, on whichever node holds the first partition.
+
+The scheduler works in the node's view, where it sees the whole fleet's incidents and calls. What it writes
+there is copied into the partition, which commits it and passes it on to the next holder.
+"""
+
+import sqlite3
+import threading
+import time
+from contextlib import closing
+from typing import Final, Self
+
+from toolpulse.config import Settings
+from toolpulse.fleet.leases import Lease
+from toolpulse.fleet.merging import replace_rows, rows_of
+from toolpulse.probes.files import needs_scheduler
+from toolpulse.store import probes, state
+
+SCHEDULE_TABLES: Final = ("probes", "probe_file_problems")
+RUNS_TABLE: Final = "probe_runs"
+LOOK_EVERY_SECONDS: Final = 2.0
+STOP_SECONDS: Final = 5.0
+
+# Held by whoever may write a view's probe tables: this module while it probes, and otherwise the view.
+TABLES_LOCK: Final = threading.Lock()
+
+
+class _LeaseEnd(threading.Event):
+    """Also set once the lease has run out, so that a node which wakes from a pause starts no probe."""
+
+    def __init__(self, lease: Lease) -> None:
+        super().__init__()
+        self._lease = lease
+
+    def is_set(self) -> bool:
+        return super().is_set() or self._lease.seconds_left <= 0
+
+
+class Probing:
+    """A context manager, for the partition's thread. `db` is the partition's."""
+
+    def __init__(self, settings: Settings, db: sqlite3.Connection, lease: Lease) -> None:
+        self._settings, self._db, self._stop = settings, db, _LeaseEnd(lease)
+        self._scheduler: threading.Thread | None = None
+        self._look_at = 0.0
+
+    def __enter__(self) -> Self:
+        self._view = state.connect(self._settings.data_dir)
+        with state.transaction(self._view):
+            for table in (*SCHEDULE_TABLES, RUNS_TABLE):
+                replace_rows(self._view, table, rows_of(self._db, table))
+            self._view.execute(f"UPDATE {RUNS_TABLE} SET copied = 1")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with closing(self._view):
+            self._stop.set()
+            if self._scheduler:
+                self._scheduler.join(STOP_SECONDS)
+
+    def collect(self) -> bool:
+        """Copies what the scheduler has written. True if there was anything."""
+        self._keep_scheduling()
+        with state.transaction(self._view), state.transaction(self._db):
+            changed = [replace_rows(self._db, name, rows_of(self._view, name)) for name in SCHEDULE_TABLES]
+            for run in (runs := probes.runs_to_copy(self._view)):
+                probes.add_run(self._db, run)
+            probes.mark_copied(self._view, runs)
+        return any(changed) or bool(runs)
+
+    def _keep_scheduling(self) -> None:
+        if time.monotonic() < self._look_at or (self._scheduler and self._scheduler.is_alive()):
+            return
+        self._look_at = time.monotonic() + LOOK_EVERY_SECONDS
+        has_run = self._settings.probes.scheduled and probes.load_states(self._db)
+        if has_run or needs_scheduler(self._settings):
+            from toolpulse.probes.scheduler import serve  # slow to load
+
+            self._scheduler = threading.Thread(
+                target=serve, args=(self._settings, self._stop), name="probes", daemon=True
+            )
+            self._scheduler.start()

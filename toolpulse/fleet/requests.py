@@ -1,0 +1,68 @@
+"""Takes an accept, a mute or a purge from the node where it was asked for to the partitions that it concerns."""
+
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from nats.js import JetStreamContext
+from nats.js.errors import NotFoundError
+
+from toolpulse.fleet.connection import Connection
+from toolpulse.fleet.names import Names
+from toolpulse.fleet.routing import partition_of
+from toolpulse.store import actions, purge
+from toolpulse.store.actions import Action
+from toolpulse.store.files import Files
+from toolpulse.store.layout import Layout
+
+Identity = tuple[float, str, str]
+
+
+def identity(action: Action) -> Identity:
+    """Each log numbers an action anew. Its time, which has microseconds, stays."""
+    return action.time, action.actor, action.action
+
+
+def partitions_of(action: Action, partitions: int) -> range | list[int]:
+    return range(partitions) if action.tool is None else [partition_of(action.tool, partitions)]
+
+
+class Requests:
+    """The stream of actions. It is apart from the calls, so that a mute never waits behind a backlog."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.heard: list[Action] = []  # it only grows, so other threads may read it
+        self._connection, self._names = connection, Names(connection.settings.name)
+        self._stream_identity: str | None = None
+        self._place = 0
+
+    def send(self, action: Action) -> None:
+        self._connection.run(lambda js: js.publish(self._names.actions_subject, msgspec.json.encode(action)))
+
+    def listen(self) -> bool:
+        """True if there was news."""
+        before = len(self.heard)
+        self._connection.run(self._listen)
+        return len(self.heard) > before
+
+    async def _listen(self, js: JetStreamContext) -> None:
+        info = await js.stream_info(self._names.actions_stream)
+        if info.config.description != self._stream_identity:
+            self._stream_identity, self._place = info.config.description, 0
+        for place in range(max(self._place + 1, info.state.first_seq), info.state.last_seq + 1):
+            with suppress(NotFoundError, msgspec.DecodeError):
+                message = await js.get_msg(self._names.actions_stream, place)
+                self.heard.append(msgspec.json.decode(message.data or b"", type=Action))
+            self._place = place
+
+
+def log_once(db: sqlite3.Connection, folder: Path, action: Action) -> bool:
+    """Adds the action to a partition's log, for its monitor to follow. False if it was there already."""
+    if db.execute("SELECT 1 FROM actions WHERE (time, actor, action) = (?, ?, ?)", identity(action)).fetchone():
+        return False
+    fields = msgspec.structs.asdict(action)
+    actions.append(db, at=fields.pop("time"), **{name: fields[name] for name in fields.keys() - {"id"}})
+    if action.action == purge.ACTION:
+        purge.carry_out(Files(db, Layout(folder)), action)
+    return True
