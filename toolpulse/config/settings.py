@@ -9,8 +9,8 @@ from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.config.alerts import AlertSettings
 from toolpulse.config.decode import DecodeSettings
 from toolpulse.config.detection import DetectionSettings, ToolRule
-from toolpulse.config.health import HealthSettings
 from toolpulse.config.fleet import FleetSettings
+from toolpulse.config.health import HealthSettings
 from toolpulse.config.otel import OtelSettings
 from toolpulse.config.probes import ProbeSettings
 from toolpulse.config.proxy import ProxySettings

@@ -37,6 +37,7 @@ class StreamFeed:
     def __init__(self, connection: Connection, partition: int, monitor: Monitor) -> None:
         self.is_caught_up = self.has_more = False
         self.stored_until = 0.0  # whatever was in the stream by this time is committed
+        self.commits = 0
         self._connection, self._monitor = connection, monitor
         self._stream = Names(connection.settings.name).stream(partition)
         self._identity, self._place, self._committed_place, self._stored_place = "", 0, 0, 0
@@ -76,7 +77,7 @@ class StreamFeed:
     def release(self, cursors: dict[str, int]) -> None:
         """The commit is only local so far, so NATS hears nothing until `acknowledge`."""
         self._committed_place, self._to_acknowledge = self._place, self._last_read
-        self.stored_until = self._read_until
+        self.stored_until, self.commits = self._read_until, self.commits + 1
 
     def acknowledge(self) -> None:
         """Call it once the last commit is the partition's head."""

@@ -6,6 +6,7 @@ import queue
 import shutil
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -23,23 +24,30 @@ from toolpulse.fleet.connection import Connection, UnavailableError
 from toolpulse.fleet.feed import StreamFeed
 from toolpulse.fleet.leases import Lease, LostError
 from toolpulse.fleet.probing import Probing
+from toolpulse.fleet.routing import PROBING_PARTITION
 from toolpulse.fleet.storage import Storage
 from toolpulse.monitor.live import Live
 from toolpulse.monitor.monitor import Monitor, open_monitor
+from toolpulse.store import purge
 from toolpulse.store.actions import Action
+from toolpulse.store.files import Files
 
 PAUSE: Final = 0.5
 LONGEST_COMMIT_PAUSE: Final = 30.0
 SWEEP_EVERY: Final = 2 * MINUTE  # and so the least time that a replaced file stays for other nodes' queries
 STALLED_AFTER: Final = 5 * MINUTE  # as on a dead network mount; its lease is then left to run out
-PROBING_PARTITION: Final = 0
 
 log = logging.getLogger(__name__)
 
 
 class Partition:
     def __init__(
-        self, settings: Settings, connection: Connection, storage: Storage, lease: Lease, heard: Sequence[Action]
+        self,
+        settings: Settings,
+        connection: Connection,
+        storage: Storage,
+        lease: Lease,
+        heard: Sequence[Action],
     ) -> None:
         self.lease, self.number = lease, lease.partition
         self.has_failed = self.is_stopping = False
@@ -117,11 +125,11 @@ class Partition:
             if self.lease.seconds_left <= 0:
                 raise LostError
             permits = [self._permits.get() for _ in range(self._permits.qsize())]
-            is_urgent = self._follow_requests(monitor) | bool(probing and probing.collect()) | bool(permits)
+            is_urgent = self._follow_requests(monitor, heads) | bool(probing and probing.collect())
             live.step()
             # The courier's own connection moves `data_version`, when it records a delivery.
             changes = (feed.commits, *monitor.store.db.execute("PRAGMA data_version").fetchone())
-            if is_urgent or changes != saved_changes or time.monotonic() >= save_due:
+            if is_urgent or permits or changes != saved_changes or time.monotonic() >= save_due:
                 self._save(monitor, heads, feed)
                 save_due, saved_changes = time.monotonic() + max(every, PAUSE * 4), changes
             self._stored_until = max(self._stored_until, feed.stored_until)
@@ -137,12 +145,19 @@ class Partition:
         live.run(done)
         self._save(monitor, heads, feed)
 
-    def _follow_requests(self, monitor: Monitor) -> bool:
+    def _follow_requests(self, monitor: Monitor, heads: snapshots.Snapshots) -> bool:
         news = self._heard[self._heard_up_to :]
         self._heard_up_to += len(news)
         partitions = self._settings.fleet.partitions
         mine = [action for action in news if self.number in requests.partitions_of(action, partitions)]
-        return sum(requests.log_once(monitor.store.db, self._folder, action) for action in mine) > 0
+        logged = [action for action in mine if requests.log_once(monitor.store.db, action)]
+        for action in logged:
+            if action.action == purge.ACTION:
+                purge.purge_state(monitor.store.db, action)
+                files = Files(monitor.store.db, monitor.store.layout)
+                purge.remove_rows(files, purge.Selection.of(action), Counter())
+                heads.rebase()
+        return bool(logged)
 
     def _save(self, monitor: Monitor, heads: snapshots.Snapshots, feed: StreamFeed) -> None:
         """The real commit. If it fails, the folder is ahead of the fleet, and must be thrown away."""

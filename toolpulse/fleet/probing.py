@@ -7,17 +7,15 @@ there is copied into the partition, which commits it and passes it on to the nex
 import sqlite3
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Final, Self
 
 from toolpulse.config import Settings
 from toolpulse.fleet.leases import Lease
-from toolpulse.fleet.merging import replace_rows, rows_of
+from toolpulse.fleet.merging import PROBE_RUNS, PROBE_SCHEDULE, PROBE_TABLES, replace_rows, rows_of
 from toolpulse.probes.files import needs_scheduler
 from toolpulse.store import probes, state
 
-SCHEDULE_TABLES: Final = ("probes", "probe_file_problems")
-RUNS_TABLE: Final = "probe_runs"
 LOOK_EVERY_SECONDS: Final = 2.0
 STOP_SECONDS: Final = 5.0
 
@@ -45,15 +43,18 @@ class Probing:
         self._look_at = 0.0
 
     def __enter__(self) -> Self:
-        self._view = state.connect(self._settings.data_dir)
-        with state.transaction(self._view):
-            for table in (*SCHEDULE_TABLES, RUNS_TABLE):
-                replace_rows(self._view, table, rows_of(self._db, table))
-            self._view.execute(f"UPDATE {RUNS_TABLE} SET copied = 1")
+        with ExitStack() as held:
+            held.enter_context(TABLES_LOCK)
+            self._view = held.enter_context(closing(state.connect(self._settings.data_dir)))
+            with state.transaction(self._view):
+                for table in PROBE_TABLES:
+                    replace_rows(self._view, table, rows_of(self._db, table))
+                self._view.execute(f"UPDATE {PROBE_RUNS} SET copied = 1")
+            self._held = held.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with closing(self._view):
+        with self._held:
             self._stop.set()
             if self._scheduler:
                 self._scheduler.join(STOP_SECONDS)
@@ -62,7 +63,7 @@ class Probing:
         """Copies what the scheduler has written. True if there was anything."""
         self._keep_scheduling()
         with state.transaction(self._view), state.transaction(self._db):
-            changed = [replace_rows(self._db, name, rows_of(self._view, name)) for name in SCHEDULE_TABLES]
+            changed = [replace_rows(self._db, name, rows_of(self._view, name)) for name in PROBE_SCHEDULE]
             for run in (runs := probes.runs_to_copy(self._view)):
                 probes.add_run(self._db, run)
             probes.mark_copied(self._view, runs)

@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 from nats.js import JetStreamContext
@@ -10,11 +9,9 @@ from nats.js.errors import NotFoundError
 
 from toolpulse.fleet.connection import Connection
 from toolpulse.fleet.names import Names
-from toolpulse.fleet.routing import partition_of
-from toolpulse.store import actions, purge
+from toolpulse.fleet.routing import PROBING_PARTITION, partition_of
+from toolpulse.store import actions, probes, state
 from toolpulse.store.actions import Action
-from toolpulse.store.files import Files
-from toolpulse.store.layout import Layout
 
 Identity = tuple[float, str, str]
 
@@ -24,8 +21,11 @@ def identity(action: Action) -> Identity:
     return action.time, action.actor, action.action
 
 
-def partitions_of(action: Action, partitions: int) -> range | list[int]:
-    return range(partitions) if action.tool is None else [partition_of(action.tool, partitions)]
+def partitions_of(action: Action, partitions: int) -> set[int]:
+    if action.tool is None:
+        return set(range(partitions))
+    home = partition_of(action.tool, partitions)
+    return {home, PROBING_PARTITION} if action.tool.startswith(probes.PREFIX) else {home}
 
 
 class Requests:
@@ -57,12 +57,12 @@ class Requests:
             self._place = place
 
 
-def log_once(db: sqlite3.Connection, folder: Path, action: Action) -> bool:
-    """Adds the action to a partition's log, for its monitor to follow. False if it was there already."""
-    if db.execute("SELECT 1 FROM actions WHERE (time, actor, action) = (?, ?, ?)", identity(action)).fetchone():
-        return False
+def log_once(db: sqlite3.Connection, action: Action) -> bool:
+    """Adds the action to a partition's log or a view's. False if it was there already."""
     fields = msgspec.structs.asdict(action)
-    actions.append(db, at=fields.pop("time"), **{name: fields[name] for name in fields.keys() - {"id"}})
-    if action.action == purge.ACTION:
-        purge.carry_out(Files(db, Layout(folder)), action)
+    with state.transaction(db):
+        query = "SELECT 1 FROM actions WHERE (time, actor, action) = (?, ?, ?)"
+        if db.execute(query, identity(action)).fetchone():
+            return False
+        actions.append(db, at=fields.pop("time"), **{name: fields[name] for name in fields.keys() - {"id"}})
     return True

@@ -26,8 +26,11 @@ from toolpulse.fleet.connection import Connection, UnavailableError
 from toolpulse.fleet.masking import Masker
 from toolpulse.fleet.names import FORMAT_HEADER, ID_HEADER, Names
 from toolpulse.fleet.routing import partition_of
-from toolpulse.spool.folder import make_private
+from toolpulse.spool.folder import make_private, read_note
 from toolpulse.spool.reader import SpoolReader
+from toolpulse.store import checkpoints
+from toolpulse.store.layout import Layout
+from toolpulse.store.state import connect as connect_state
 
 READ_BYTES: Final = 4 * 2**20
 FILE_NAME: Final = "sender.sqlite"
@@ -82,6 +85,8 @@ class Sender:
                 make_private(folder)
                 db = _connect(str(folder / FILE_NAME))
                 cursors, state = db.execute("SELECT cursors, decoder FROM progress").fetchone()
+                if state is None:
+                    cursors, state = _left_by_a_monitor(Layout(self._settings.data_dir))
                 reader = SpoolReader(folder, json.loads(cursors), self._settings.spool)
                 self._open = db, reader, batches.SenderDecoder(self._settings, state)
             yield self._open
@@ -146,6 +151,19 @@ class Sender:
             finally:
                 with db:
                     db.executemany("DELETE FROM batches WHERE number = ?", taken)
+
+
+def _left_by_a_monitor(layout: Layout) -> tuple[str, bytes | None]:
+    """In a folder that was a single machine's, the sender goes on where that monitor stopped."""
+    if layout.is_view or not layout.exists:
+        return json.dumps(read_note(layout.root / "spool").cursors or {}), None
+
+    from toolpulse.monitor import checkpoint  # slow to load
+
+    with closing(connect_state(layout.root)) as db:
+        saved = dict(checkpoints.items(db, checkpoint.MONITOR))
+    cursors = saved.get(checkpoint.CURSORS)
+    return json.dumps(checkpoint.decode(cursors, dict) if cursors else {}), saved.get(checkpoint.DECODER)
 
 
 def _connect(path: str) -> sqlite3.Connection:

@@ -62,18 +62,28 @@ def open_head(storage: Storage, head: str) -> sqlite3.Connection:
     return db
 
 
+def open_whole(storage: Storage, head: str) -> sqlite3.Connection:
+    """The head with its checkpoints."""
+    db = open_head(storage, head)
+    for (name,) in db.execute("SELECT name FROM memory ORDER BY rowid").fetchall():
+        rows = msgspec.msgpack.decode(_read(storage, name), type=list[_Row])
+        db.executemany("DELETE FROM checkpoints WHERE namespace = ? AND key = ?", (row[:2] for row in rows))
+        db.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", (r for r in rows if r[2] is not None))
+    db.execute("DROP TABLE memory")
+    return db
+
+
+def is_import(head: str) -> bool:
+    """Whether no monitor has worked on it yet."""
+    return _number(head) == 0
+
+
 def restore(storage: Storage, partition: int, head: str, folder: Path) -> set[str]:
     """Makes a data folder where there is none. Returns the paths of its Parquet files."""
     layout = Layout(folder)
     layout.root.mkdir(OWNER_ONLY_FOLDER, parents=True)
-    with closing(open_head(storage, head)) as source, closing(sqlite3.connect(layout.state)) as db:
+    with closing(open_whole(storage, head)) as source, closing(sqlite3.connect(layout.state)) as db:
         source.backup(db)
-        with db:
-            for (name,) in db.execute("SELECT name FROM memory ORDER BY rowid").fetchall():
-                rows = msgspec.msgpack.decode(_read(storage, name), type=list[_Row])
-                db.executemany("DELETE FROM checkpoints WHERE namespace = ? AND key = ?", (r[:2] for r in rows))
-                db.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", (r for r in rows if r[2] is not None))
-            db.execute("DROP TABLE memory")
         files = catalog.live(db)
     for file in files:
         (layout.tables / file.folder).mkdir(parents=True, exist_ok=True)
@@ -104,7 +114,7 @@ class Snapshots:
         tables = (table_name(self._partition, path) for path in self.uploaded)
         return {*filter(None, [self.head]), *self._memory, *tables}
 
-    def write(self) -> str:
+    def write(self, *, is_import: bool = False) -> str:
         """The head of the folder as it is now, which is the same as before if nothing has changed."""
         self._write_memory()
         paths = {file.path for file in catalog.live(self._db)}
@@ -112,11 +122,15 @@ class Snapshots:
             self._storage.upload(table_name(self._partition, path), self._layout.tables / path)
         self.uploaded = paths
         if (image := self._without_memory()) != self._image or not self.head:
-            number = int(self.head.rpartition("/")[2].partition("-")[0]) + 1 if self.head else 1
+            number = 0 if is_import else _number(self.head) + 1 if self.head else 1
             head = f"{self._partition}/heads/{number:012d}-{uuid.uuid4().hex}"
             self._storage.write(head, _compressed(image))
             self.head, self._image = head, image
         return self.head
+
+    def rebase(self) -> None:
+        """The next head keeps nothing of the earlier memory, which may hold what was purged."""
+        self._memory = []
 
     def _write_memory(self) -> None:
         db = self._db
@@ -126,7 +140,10 @@ class Snapshots:
         is_base = not self._memory or self._changes_bytes > self._base_bytes * REBASE_AFTER
         source = "checkpoints" if is_base else "changed LEFT JOIN checkpoints USING (namespace, key)"
         rows = db.execute(f"SELECT namespace, key, value FROM {source}").fetchall()
-        name, content = f"{self._partition}/memory/{uuid.uuid4().hex}", _compressed(msgspec.msgpack.encode(rows))
+        name, content = (
+            f"{self._partition}/memory/{uuid.uuid4().hex}",
+            _compressed(msgspec.msgpack.encode(rows)),
+        )
         self._storage.write(name, content)
         self._changes = changes
         if is_base:
@@ -147,13 +164,19 @@ class Snapshots:
             copied = [name for kind, name, _ in parts if kind == "table"]
             for name in sorted(copied, key=lambda name: name.startswith("sqlite_")):
                 copy.execute(f"DELETE FROM main.{name}")  # sqlite_sequence has filled by itself
-                copy.execute(f"INSERT INTO main.{name} SELECT * FROM source.{name} WHERE {_KEPT.get(name, 1)}")
+                copy.execute(
+                    f"INSERT INTO main.{name} SELECT * FROM source.{name} WHERE {_KEPT.get(name, 1)}"
+                )
             copy.execute("UPDATE main.files SET shown_at = NULL")
             copy.execute("CREATE TABLE memory (name TEXT)")
             copy.executemany("INSERT INTO memory VALUES (?)", [(name,) for name in self._memory])
             copy.execute(f"PRAGMA user_version = {state.format_version()}")
             copy.execute("COMMIT")
             return copy.serialize()
+
+
+def _number(head: str) -> int:
+    return int(head.rpartition("/")[2].partition("-")[0])
 
 
 def _compressed(content: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sqlite3
 from contextlib import closing
 from hashlib import blake2b
 from pathlib import Path
@@ -18,9 +19,11 @@ from toolpulse.store import state
 LONGEST_STEM: Final = 100
 
 
-def learned_pins(settings: Settings, tools: set[str] | None, environment: str | None) -> list[Pin]:
+def learned_pins(
+    settings: Settings, tools: set[str] | None, environment: str | None, db: sqlite3.Connection | None = None
+) -> list[Pin]:
     """Each tool's healthy traffic. What is under an open finding is left out, so a break is never pinned."""
-    with closing(state.connect(settings.data_dir)) as db:
+    with closing(db or state.connect(settings.data_dir)) as db:
         db.execute("BEGIN")  # one view of the checkpoints, beside a running monitor
         streams = [
             stream

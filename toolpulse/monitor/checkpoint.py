@@ -19,6 +19,8 @@ from toolpulse.store import checkpoints
 
 MONITOR: Final = "monitor"
 PIPELINE: Final = "pipeline"
+DECODER: Final = "decoder"
+CURSORS: Final = "cursors"
 _STREAM: Final = "stream "
 _ROW: Final = "row "
 

@@ -36,8 +36,6 @@ CHORES_EVERY: Final = 2.0
 RETRY_AFTER: Final = 2.0
 CLOCK_STEP: Final = 5 * MINUTE
 
-_CURSORS: Final = "cursors"
-
 log = logging.getLogger(__name__)
 
 
@@ -61,7 +59,7 @@ class Live:
     ) -> None:
         """`open_feed` is given the committed cursors. Without it, the folder's own spool is read."""
         self.monitor, self.settings = monitor, monitor.settings
-        saved = checkpoints.get(monitor.store.db, checkpoint.MONITOR, _CURSORS)
+        saved = checkpoints.get(monitor.store.db, checkpoint.MONITOR, checkpoint.CURSORS)
         self._cursors: dict[str, int] = checkpoint.decode(saved, dict[str, int]) if saved else {}
         spool = partial(SpoolReader, self.settings.data_dir / "spool", settings=self.settings.spool)
         self._reader: Feed = (open_feed or spool)(self._cursors)
@@ -135,7 +133,9 @@ class Live:
                 {("dropped", why): n for why, n in self._reader.take_losses().items()}
             )
             blob = checkpoint.encode(cursors)
-            monitor.writes.append(lambda db: checkpoints.put(db, checkpoint.MONITOR, _CURSORS, blob))
+            monitor.writes.append(
+                lambda db: checkpoints.put(db, checkpoint.MONITOR, checkpoint.CURSORS, blob)
+            )
         was_stuck = monitor.is_stuck
         try:
             monitor.commit()

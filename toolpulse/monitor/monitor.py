@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Final
 
 import pyarrow as pa
 
@@ -21,8 +20,6 @@ from toolpulse.monitor.pipeline import Pipeline, PipelineState
 from toolpulse.monitor.rules import load_rules
 from toolpulse.store import aliases, checkpoints, counters, incidents, journal, probes, tools
 from toolpulse.store.store import Store
-
-_DECODER: Final = "decoder"
 
 Write = Callable[[sqlite3.Connection], None]
 
@@ -51,7 +48,7 @@ class Monitor:
         saved = checkpoints.get(db, checkpoint.MONITOR, checkpoint.PIPELINE)
         state = checkpoint.decode(saved, PipelineState) if saved else None
         self.pipeline = Pipeline(rules, state, checkpoint.load_streams(db, rules))
-        self._decoder_state = checkpoints.get(db, checkpoint.MONITOR, _DECODER)
+        self._decoder_state = checkpoints.get(db, checkpoint.MONITOR, checkpoint.DECODER)
         self.decoder = Decoder(settings, self._decoder_state)
         self.writes: list[Write] = []  # for the next commit's transaction
         self._incidents: dict[str, Incident] = {}
@@ -122,7 +119,7 @@ class Monitor:
             blobs[checkpoint.namespace(*key)], stream.changed = checkpoint.take_changes(stream), False
         blobs[checkpoint.MONITOR] = {checkpoint.PIPELINE: checkpoint.encode(pipeline.state)}
         if (decoder_state := self.decoder.dump()) != self._decoder_state:
-            blobs[checkpoint.MONITOR][_DECODER] = self._decoder_state = decoder_state
+            blobs[checkpoint.MONITOR][checkpoint.DECODER] = self._decoder_state = decoder_state
         statuses = [stream.status() for stream in streams]
         counts, reports, removed = (
             pipeline.counts + self.decoder.take_counts(),

@@ -25,7 +25,7 @@ class _Progress(msgspec.Struct):
 
 def settle(settings: Settings) -> bool:
     """True once the latest action has taken effect. False if a busy monitor has yet to get to it."""
-    if not _has_writer(settings):
+    if not (Layout(settings.data_dir).is_view or _has_writer(settings)):
         with open_monitor(settings, sends=False) as monitor:
             monitor.follow_actions()
             has_news = monitor.has_news

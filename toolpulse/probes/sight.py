@@ -14,10 +14,11 @@ from toolpulse.decode.twins.sightings import HISTORY, REST
 from toolpulse.probes.probe import Probe, names_tool
 from toolpulse.probes.targets.reply import ToolCall
 from toolpulse.spool import folder as spool
-from toolpulse.store import counters, state, tools
+from toolpulse.store import counters, fleet, state, tools
 from toolpulse.store.layout import Layout
 
 WRITE_SECONDS: Final = 0.25  # for capture to get a finished call into the spool
+SHIP_SECONDS: Final = 3.0  # for a fleet's senders to get it from there into the streams
 PATIENCE_SECONDS: Final = 1.5 * MINUTE  # a busy monitor commits every 30 s
 POLL_SECONDS: Final = 0.1
 SILENT_MONITOR_SECONDS: Final = MINUTE
@@ -114,14 +115,21 @@ class Lookout:
         await asyncio.sleep(WRITE_SECONDS)
         folder, deadline = self._folder / "spool", time.monotonic() + PATIENCE_SECONDS
         sizes = {name: stat.st_size for name, stat in spool.list_segments(folder).items()}
+        shipped_by = time.time() + SHIP_SECONDS
         while time.monotonic() < deadline:
             stored = spool.read_note(folder).cursors or {}
             if all(
                 stored.get(name, 0) >= size or not (folder / name).exists() for name, size in sizes.items()
-            ):
+            ) and await asyncio.to_thread(self._fleet_has_stored, shipped_by):
                 return True
             await asyncio.sleep(POLL_SECONDS)
         return False
+
+    def _fleet_has_stored(self, until: float) -> bool:
+        """True on a single machine."""
+        with closing(state.connect(self._folder)) as db:
+            status = fleet.load(db)
+        return status is None or status.stored_until >= until
 
     def _read(self, answered_at: float) -> Sight:
         from toolpulse.store.queries.reader import Reader

@@ -16,14 +16,19 @@ from toolpulse.service.roles import BEHIND_TRAFFIC
 from toolpulse.service.run import run_proxy
 from toolpulse.service.supervisor import EXIT_SECONDS, Child, say
 from toolpulse.spool.folder import list_segments
+from toolpulse.store.layout import Layout
+from toolpulse.store.locks import writer_lock
 
 LAST_ATTEMPT_SECONDS: Final = EXIT_SECONDS - 2  # then the supervisor would kill it
 
 
 def run_capture(settings: Settings, on_ready: Callable[[ProxyAddress], None]) -> None:
     """Runs until SIGTERM or SIGINT. Settings that can never work end it; an absent monitor doesn't."""
-    target_of(settings)
-    check_folder(settings.data_dir)
+    if not settings.fleet.servers:
+        target_of(settings)
+        check_folder(settings.data_dir)
+    elif settings.ship.url:
+        raise ToolPulseError("calls can go to fleet.servers or to ship.url (--ship-to), but not to both")
     run_proxy(settings, [Child("shipper", _ship, settings)], on_ready)
 
 
@@ -37,8 +42,18 @@ def target_of(settings: Settings) -> Target:
 
 def _ship(control: Control, settings: Settings) -> None:
     os.nice(BEHIND_TRAFFIC)
-    limits = {"max_bytes": settings.spool.max_bytes, "max_age_seconds": settings.spool.max_age_seconds}
-    shipping = Shipping(Shipper(settings.data_dir, target_of(settings), limits))
+    if settings.fleet.servers:
+        from toolpulse.fleet.connection import Connection
+        from toolpulse.fleet.sender import Sender
+
+        with writer_lock(Layout(settings.data_dir)):  # or a monitor on this folder would read the spool too
+            _keep_shipping(control, settings, Shipping(Sender(settings, Connection(settings.fleet))))
+    else:
+        limits = {"max_bytes": settings.spool.max_bytes, "max_age_seconds": settings.spool.max_age_seconds}
+        _keep_shipping(control, settings, Shipping(Shipper(settings.data_dir, target_of(settings), limits)))
+
+
+def _keep_shipping(control: Control, settings: Settings, shipping: Shipping) -> None:
     control.stop.wait()
     deadline = time.monotonic() + LAST_ATTEMPT_SECONDS
     while not shipping.ship_now(max(deadline - time.monotonic(), 0)):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from toolpulse.capture.address import local_url
 from toolpulse.config import Settings
-from toolpulse.monitor import live
+from toolpulse.service import roles
 from toolpulse.service.child import set_on_signal
 from toolpulse.service.following import FollowerChild
 from toolpulse.service.probing import ProbeChild
@@ -29,7 +29,7 @@ def run_monitor(settings: Settings, on_listening: Callable[[str], None]) -> None
         web.add_done_callback(lambda _: stop.set())
         try:
             with tending(ProbeChild(settings), FollowerChild(settings)):
-                live.serve(settings, stop)
+                roles.watch(settings, stop)
         finally:
             stop.set()
         web.result()

@@ -17,7 +17,7 @@ class ProbeChild(Child):
         super().__init__("probe scheduler", roles.probes, settings)
         self._needed = threading.Event()
         # A thread looks, so that a large or stuck folder never delays the restart of a proxy.
-        if settings.probes.scheduled:
+        if settings.probes.scheduled and not settings.fleet.servers:  # a fleet runs them under a lease
             threading.Thread(target=self._look_for_probes, args=(settings,), daemon=True).start()
 
     def tend(self) -> None:

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import sys
+import threading
 
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
@@ -20,9 +21,17 @@ def proxy(control: Control, settings: Settings, sock: socket.socket, own: list[t
 
 def monitor(control: Control, settings: Settings) -> None:
     os.nice(BEHIND_TRAFFIC)
-    from toolpulse.monitor.live import serve
+    watch(settings, control.stop)
 
-    serve(settings, control.stop)
+
+def watch(settings: Settings, stop: threading.Event) -> None:
+    """As the one monitor, or as one of a fleet."""
+    if settings.fleet.servers:
+        from toolpulse.fleet.node import serve
+    else:
+        from toolpulse.monitor.live import serve
+
+    serve(settings, stop)
 
 
 def probes(control: Control, settings: Settings) -> None:

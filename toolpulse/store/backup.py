@@ -41,6 +41,7 @@ class Index(msgspec.Struct):
 def back_up(data_dir: Path, target: Path) -> Index:
     """Safe beside a running monitor, which waits only while the files are linked."""
     layout = Layout(data_dir)
+    layout.refuse_view()
     try:
         with _scratch(layout) as copy:
             calls = _freeze(layout, copy)
@@ -62,6 +63,7 @@ def back_up(data_dir: Path, target: Path) -> Index:
 def restore(source: Path, data_dir: Path, *, replace: bool = False) -> tuple[Index, Path | None]:
     """Checks the whole backup before it touches anything. Also returns where replaced data went."""
     layout = Layout(data_dir)
+    layout.refuse_view()
     try:
         layout.root.mkdir(mode=OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
         with writer_lock(layout):

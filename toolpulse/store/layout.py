@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Final
 
+from toolpulse.errors import ToolPulseError
+
 OWNER_ONLY_FOLDER: Final = 0o700
 OWNER_ONLY_FILE: Final = 0o600
 
@@ -20,10 +22,23 @@ class Layout:
         self.snapshots = self.root / "snapshots"
         self.writer_lock = self.root / "writer.lock"
         self.files_lock = self.root / "files.lock"
+        self.fleet_marker = self.root / "fleet"
 
     @property
     def exists(self) -> bool:
         return self.state.exists()
+
+    @property
+    def is_view(self) -> bool:
+        """Whether it only mirrors a fleet, whose partitions hold the real data."""
+        return self.fleet_marker.exists()
+
+    def refuse_view(self) -> None:
+        if self.is_view:
+            raise ToolPulseError(
+                f"{self.root} only mirrors a fleet, and this needs a single machine's data folder. "
+                "Choose another --data-dir, or see docs/fleet.md."
+            )
 
 
 def sync(path: Path) -> None:

@@ -79,8 +79,9 @@ def purge(
         selection = selection if until is None else replace(selection, until=until)
         removed = Counter(dict.fromkeys([*TABLES, "incidents"], 0))
         removed["incidents"] = sum(map(selection.covers, incidents.load_all(db)))
-        if dry_run:
+        if dry_run or files.layout.is_view:  # in a fleet, the partitions' holders follow the log
             _purge_files(files, selection, removed, dry_run=True)
+        if dry_run:
             return dict(removed)
         with files.locked():
             # Logged first: from here on the writer leaves these rows out of what it commits.
@@ -89,20 +90,25 @@ def purge(
             action = actions.append(db, ACTION, actor=actor, tool=current, reason=reason, detail=detail)
             purge_state(db, action)
             files.bring_views_up_to_date()
-        _purge_files(files, selection, removed, dry_run=False)
-        time.sleep(READER_GRACE_SECONDS)
-        with files.locked():
-            files.sweep(time.time())
-            # Neither can be filtered, and both may hold what was purged.
-            for folder in (files.layout.damaged, files.layout.snapshots):
-                if folder.exists():
-                    shutil.rmtree(folder)
+        if not files.layout.is_view:
+            remove_rows(files, selection, removed)
         if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
             raise ToolPulseError(
                 f"The data is purged, but a reader of {files.layout.state} kept its log from being wiped. "
                 "Close that reader and purge again."
             )
         return dict(removed)
+
+
+def remove_rows(files: Files, selection: Selection, removed: Counter[str]) -> None:
+    _purge_files(files, selection, removed, dry_run=False)
+    time.sleep(READER_GRACE_SECONDS)
+    with files.locked():
+        files.sweep(time.time())
+        # Neither can be filtered, and both may hold what was purged.
+        for folder in (files.layout.damaged, files.layout.snapshots):
+            if folder.exists():
+                shutil.rmtree(folder)
 
 
 def purge_state(db: sqlite3.Connection, action: actions.Action) -> None:

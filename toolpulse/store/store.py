@@ -50,6 +50,7 @@ class Store:
         self._last_read = ""
 
     def __enter__(self) -> Self:
+        self.layout.refuse_view()
         with ExitStack() as held:
             self.db = held.enter_context(closing(state.connect(self.layout.root)))
             self._files = Files(self.db, self.layout)

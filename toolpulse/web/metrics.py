@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from toolpulse.config import Settings
 from toolpulse.web import auth
 from toolpulse.web.dependencies import CurrentSettings
-from toolpulse.web.series import agents, own_health, probing, watched
+from toolpulse.web.series import agents, fleet, own_health, probing, watched
 from toolpulse.web.series.families import gauge
 
 CONTENT_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
@@ -26,6 +26,7 @@ SOURCES: Final[dict[str, Callable[[Settings], Iterable[Metric]]]] = {
     "spool": own_health.spool_metrics,
     "host": own_health.host_metrics,
 }
+SAME_ON_EVERY_NODE: Final = ("tools", "incidents", "probes", "monitor", "alerts")
 
 log = logging.getLogger(__name__)
 router = APIRouter(dependencies=[Depends(auth.scrape)])
@@ -36,8 +37,12 @@ class DataFolderCollector(Collector):
         self._settings = settings
 
     def collect(self) -> Iterator[Metric]:
-        readable = []
-        for name, source in SOURCES.items():
+        readable, sources = [], dict(SOURCES)
+        if self._settings.fleet.servers:
+            sources["fleet"] = fleet.fleet_metrics
+            for name in () if fleet.speaks_for_fleet(self._settings) else SAME_ON_EVERY_NODE:
+                del sources[name]
+        for name, source in sources.items():
             try:
                 yield from list(source(self._settings))
                 readable.append(((name,), True))

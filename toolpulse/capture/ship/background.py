@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, Protocol
 
 from toolpulse.capture.ship.shipper import Shipper
 from toolpulse.capture.ship.target import Target
@@ -27,8 +27,22 @@ _LIMIT_VARIABLES: Final = {
 log = logging.getLogger(__name__)
 
 
+class _Addressed(Protocol):
+    @property
+    def url(self) -> str: ...
+
+
+class Ships(Protocol):
+    """A `Shipper`, or a fleet's sender."""
+
+    @property
+    def target(self) -> _Addressed: ...
+
+    def ship(self) -> None: ...
+
+
 class Shipping:
-    def __init__(self, shipper: Shipper) -> None:
+    def __init__(self, shipper: Ships) -> None:
         self.problem: str | None = None  # why the last round failed
         self._shipper = shipper
         self._requests: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()

@@ -36,13 +36,20 @@ def export(
     from toolpulse.detect.baseline import CALLS_TO_LEARN
     from toolpulse.monitor.baselines import learned_pins, write_pin
     from toolpulse.store import state
+    from toolpulse.store.layout import Layout
     from toolpulse.store.queries.scope import find_tool
 
     settings = settings_from(config, data_dir)
     require_data(settings.data_dir)
     with closing(state.connect(settings.data_dir)) as db:
         names = {find_tool(db, tool) for tool in tools} if tools else None
-    pins = learned_pins(settings, names, environment)
+    if settings.fleet.servers:
+        from toolpulse.fleet.baselines import memories
+
+        pins = [pin for db in memories(settings) for pin in learned_pins(settings, names, environment, db)]
+    else:
+        Layout(settings.data_dir).refuse_view()
+        pins = learned_pins(settings, names, environment)
     if not pins:
         raise ToolPulseError(
             "There are no healthy calls to make a baseline of. `toolpulse tools` lists them."

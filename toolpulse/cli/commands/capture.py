@@ -25,7 +25,7 @@ def capture(
     data_dir: DataDir = None,
     config: ConfigFile = None,
 ) -> None:
-    """Start the proxy alone, and ship its calls to a monitor elsewhere.
+    """Start the proxy alone, and ship its calls to a monitor elsewhere, or to a fleet.
 
     The monitor's ingest token goes in TOOLPULSE_SHIP__TOKEN. While the monitor is away, calls wait here.
 
@@ -42,7 +42,7 @@ def capture(
         typer.echo(
             "ToolPulse is running, without a monitor of its own.\n"
             f"  Proxy      {address.url}\n"
-            f"  Ships to   {settings.ship.url}\n"
+            f"  Ships to   {settings.ship.url or ', '.join(settings.fleet.servers)}\n"
             f"  Data       {settings.data_dir}\n"
             f"{next_step(address, settings.data_dir if data_dir else None, config)}"
         )

@@ -1,0 +1,21 @@
+"""What the partitions have learned, which a node's view leaves out."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+
+from toolpulse.config import Settings
+from toolpulse.fleet import charter, snapshots
+from toolpulse.fleet.connection import Connection
+from toolpulse.fleet.leases import Leases
+from toolpulse.fleet.storage import open_storage
+
+
+def memories(settings: Settings) -> Iterator[sqlite3.Connection]:
+    """Each partition's whole state as of its last commit, for the caller to close."""
+    storage = open_storage(settings)
+    with closing(Connection(settings.fleet)) as connection:
+        sightings = Leases(connection, charter.require(connection).partitions).look()
+    for seen in sightings:
+        if seen.entry.head:
+            yield snapshots.open_whole(storage, seen.entry.head)
