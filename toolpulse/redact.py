@@ -48,7 +48,7 @@ _HARMLESS_KEY = re.compile(
 # In a URL these names often hold a credential, and often the very thing that is asked for.
 _DOUBTFUL_PARAMETER = re.compile(r"key|token|sid|ticket|(?:j|php)?sess(?:ion)?(?:[_-]?id)?", re.IGNORECASE)
 _SECRET_PARAMETERS: Final = frozenset({"sig", "appid", "app_id", "pw", "assertion", "client_assertion"})
-_NAME_KEYS: Final = frozenset({"name", "key", "header", "field", "param", "parameter", "label"})
+NAME_KEYS: Final = frozenset({"name", "key", "header", "field", "param", "parameter", "label"})
 
 _KNOWN_SECRET = re.compile(
     r"""-----BEGIN[A-Z ]{0,30}PRIVATE[ ]KEY[\s\S]*?(?:-----END[A-Z ]{0,40}-----|\Z)
@@ -183,7 +183,7 @@ class _Example:
         if isinstance(value, bool):
             return value
         if isinstance(value, int):
-            return 0 if secret or _is_card(value) else value
+            return 0 if secret or is_card(value) else value
         if isinstance(value, float) and math.isfinite(value):
             return 0.0 if secret else value
         return None
@@ -201,7 +201,7 @@ class _Example:
 
     def _object(self, value: dict[Any, Any], depth: int, secret: bool) -> dict[str, Any]:
         members = [(str(key), item) for key, item in islice(value.items(), MAX_EXAMPLE_KEYS)]
-        names = {key for key, item in members if key.lower() in _NAME_KEYS and _names_secret(item)}
+        names = {key for key, item in members if key.lower() in NAME_KEYS and names_secret(item)}
         example: dict[str, Any] = {}
         for key, item in members:
             if self._room <= 0:
@@ -220,7 +220,7 @@ class _Example:
             if self._room <= 0:
                 break
             example.append(self.of(item, depth, secret or named))
-            named = _names_secret(item)
+            named = names_secret(item)
         return example
 
 
@@ -230,7 +230,7 @@ def _is_secret_key(key: str) -> bool:
     return bool(_SECRET_KEY.search(words)) and not _HARMLESS_KEY.search(words)
 
 
-def _names_secret(name: Any) -> bool:
+def names_secret(name: Any) -> bool:
     return isinstance(name, str) and len(name) <= MAX_KEY_TEXT and name.count(" ") < 3 and is_secret_key(name)
 
 
@@ -257,7 +257,7 @@ def _passes_luhn(number: str) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
-def _is_card(number: int) -> bool:
+def is_card(number: int) -> bool:
     return 0 < number < 10**19 and bool(_CARD.fullmatch(str(number))) and _passes_luhn(str(number))
 
 

@@ -12,7 +12,8 @@ AGENT_PYTHON = ROOT / ".venv-agents/bin/python"
 
 def require(name, reason=None):
     """The program's path. Without it the test is skipped, except in CI, which installs them all."""
-    path = shutil.which(name, path=os.pathsep.join([str(ROOT / ".venv-programs/bin"), os.environ["PATH"]]))
+    places = [str(ROOT / ".venv-programs/bin"), os.environ["PATH"], "/usr/sbin"]
+    path = shutil.which(name, path=os.pathsep.join(places))
     if path is None:
         missing(reason or name)
     return path

@@ -61,7 +61,7 @@ def establish(connection: Connection, storage: "Storage") -> None:
             )
     if charter and charter not in stored:
         raise ToolPulseError(
-            f"{storage} does not hold the fleet {settings.name}. Give every monitor the same folder or bucket."
+            f"{storage} does not hold the fleet {settings.name}. All monitors need one folder or bucket."
         )
     connection.run(lambda js: _create(js, connection))
     if charter is None:

@@ -71,12 +71,10 @@ class Masker:
 
     def _object(self, value: dict[str, Any], place: Path, secret: bool) -> dict[str, Any]:
         # As in {"name": "Authorization", "value": "…"}.
-        is_pair = ("value" in value or "Value" in value) and any(
-            key.lower() in NAME_KEYS and names_secret(item) for key, item in value.items()
-        )
+        names = [key for key, item in value.items() if key.lower() in NAME_KEYS and names_secret(item)]
         masked = {}
         for key, item in value.items():
-            hides = secret or is_secret_key(key) or (is_pair and key.lower() == "value")
+            hides = secret or is_secret_key(key) or (bool(names) and key not in names)
             shown = key
             if (clean := _scrubbed(key)) != key:
                 number = int.from_bytes(self._noise(key, 6))
@@ -90,7 +88,7 @@ class Masker:
         for item in items:
             masked.append(self._value(item, place, secret or named))
             # As in ["Authorization", "…"] and ["curl", "--password", "…"].
-            named = type(item) is str and (len(items) == 2 or item.startswith("-")) and names_secret(item)
+            named = names_secret(item)
         return masked
 
     def _text(self, text: str, secret: bool) -> str:

@@ -122,7 +122,7 @@ class Node:
         return Survey(seen_at, self._nodes, entries, mine)
 
     def _reap(self) -> None:
-        """A node whose partitions fail asks for no share for a while, or it would keep them from the others."""
+        """A node whose partitions fail asks for no share for a while, or it would keep them from others."""
         now = time.monotonic()
         for partition in [held for held in self._held.values() if held.has_ended()]:
             del self._held[partition.number]

@@ -10,11 +10,12 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
+from toolpulse.alerts.channels.base import Channel
 from toolpulse.alerts.courier import Courier
-from toolpulse.alerts.lane import Lane
 from toolpulse.alerts.message import Message
+from toolpulse.alerts.routing import Routing
 from toolpulse.alerts.transport import Outcome, Sender
 from toolpulse.calls import MINUTE
 from toolpulse.config import Settings
@@ -196,8 +197,8 @@ def scratch_folder(settings: Settings) -> Path:
 
 
 class _FencedSender(Sender):
-    def __init__(self, lane: Lane, settings: Settings, partition: Partition) -> None:
-        super().__init__(lane.channel, settings)
+    def __init__(self, channel: Channel[Any], settings: Settings, partition: Partition) -> None:
+        super().__init__(channel, settings)
         self._partition = partition
 
     def send(self, message: Message) -> Outcome:
@@ -209,5 +210,6 @@ class _FencedSender(Sender):
 class _FencedCourier(Courier):
     def __init__(self, settings: Settings, partition: Partition) -> None:
         super().__init__(settings)
+        channels = Routing(settings).channels
         for lane in self._lanes:
-            lane.sender = _FencedSender(lane, settings, partition)
+            lane.sender = _FencedSender(channels[lane.name], settings, partition)

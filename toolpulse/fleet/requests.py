@@ -1,4 +1,4 @@
-"""Takes an accept, a mute or a purge from the node where it was asked for to the partitions that it concerns."""
+"""Takes an accept, a mute or a purge from the node that was asked to the partitions that it concerns."""
 
 import sqlite3
 from contextlib import suppress
