@@ -15,12 +15,14 @@ import re
 import shutil
 import threading
 import time
+import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tests.support.demo import rows
+from tests.support.exchanges import exchange
 from tests.support.upstream import Upstream, wait_for
 from toolpulse.calls import DAY
 from toolpulse.config import Settings
@@ -39,6 +41,13 @@ CALLS_TO_PAGE = 12
 
 def answer(broken=False):
     return {"results": [{"rank": "1" if broken else 1}]}
+
+
+def answered(tool, broken=False, **meta):
+    """The spool's record of a call just now, in a session of its own."""
+    session = uuid.uuid4().hex
+    url = f"https://api.example/search?q={session}"
+    return exchange(url, answer(broken), time=time.time(), tool=tool, session=session, **meta)
 
 
 def settings_of(data_dir, pagerduty=None):

@@ -12,7 +12,6 @@ import json
 import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 
 import httpx
 
@@ -183,7 +182,3 @@ def rank_as_text(body):
 
 def web(node):
     return httpx.Client(base_url=node.url, trust_env=False, timeout=60)
-
-
-def files_holding(text, folder):
-    return [path for path in Path(folder).rglob("*") if path.is_file() and text.encode() in path.read_bytes()]

@@ -4,7 +4,8 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, Final
 
 import msgspec
@@ -21,6 +22,7 @@ from toolpulse.decode.twins import Twins
 from toolpulse.errors import ToolPulseError
 from toolpulse.spool.records import Record
 
+BATCH_SECONDS: Final = 0.25
 STATE_VERSION: Final = 1
 
 logger = logging.getLogger(__name__)
@@ -71,6 +73,18 @@ class Decoder:
                 self._failed(error)
         return self._without_twins(decoded, time.time())
 
+    def decode_in_batches(self, records: Iterable[Record]) -> Iterator[list[Decoded]]:
+        """Each fits in memory, however its records swell: parsing takes time in proportion to size."""
+        remaining = iter(records)
+
+        def for_a_while() -> Iterator[Record]:
+            deadline = time.thread_time() + BATCH_SECONDS
+            while time.thread_time() < deadline and (record := next(remaining, None)):
+                yield record
+
+        for first in remaining:
+            yield self.decode(chain([first], for_a_while()))
+
     def expire(self, now: float) -> list[Decoded]:
         """Give up on unanswered requests and endless streams."""
         decoded: list[Decoded] = []
@@ -82,7 +96,7 @@ class Decoder:
         return self._without_twins(decoded, now)
 
     def drain(self) -> list[Decoded]:
-        """The calls that still wait for a richer twin. `dump` lacks their bodies, so take them before stopping."""
+        """The calls that wait for a richer twin. `dump` lacks their bodies, so take them before stopping."""
         return self._twins.drain()
 
     def dump(self) -> bytes:

@@ -5,7 +5,6 @@ from functools import cache
 from typing import ClassVar, Final, NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
 
 from toolpulse.calls import DAY, HOUR, WINDOW
 from toolpulse.detect.alarm import Alarm
@@ -196,5 +195,7 @@ def _log_ratios(sample: Array, usual: Array) -> Array:
 @cache
 def quantiles(chance: float) -> Array:
     """The χ² that is exceeded with this chance, by degrees of freedom."""
+    from scipy.special import chdtri  # slow to load, and most commands never get here
+
     values: Array = chdtri(np.maximum(np.arange(MOST_DEGREES + 1), 1), chance)
     return values

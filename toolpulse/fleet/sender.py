@@ -100,25 +100,28 @@ class Sender:
 
     def _pack(self, db: sqlite3.Connection, reader: SpoolReader, decoder: batches.SenderDecoder) -> None:
         before = reader.cursors()
-        items = decoder.decode(reader.read(READ_BYTES))
-        if reader.is_caught_up:
-            items += decoder.expire(time.time())
-        counts = decoder.take_counts() + Counter({("dropped", k): n for k, n in reader.take_losses().items()})
+        with db:
+            for items in decoder.decode_in_batches(reader.read(READ_BYTES)):
+                self._store(db, items, Counter())
+            items = decoder.expire(time.time()) if reader.is_caught_up else []
+            losses = Counter({("dropped", why): n for why, n in reader.take_losses().items()})
+            self._store(db, items, decoder.take_counts() + losses)
+            if not (db.in_transaction or reader.cursors() != before):
+                return
+            progress = (json.dumps(reader.cursors()), decoder.dump())
+            db.execute("UPDATE progress SET cursors = ?, decoder = ?", progress)
+        reader.release(reader.cursors())
+
+    def _store(self, db: sqlite3.Connection, items: list[Decoded], counts: Counter[tuple[str, str]]) -> None:
         parts: dict[int, list[Decoded]] = defaultdict(list)
         for item in items:
             if isinstance(item, Call):
                 self._mask(item, counts)
             parts[partition_of(item.tool, self._partitions)].append(item)
-        if not (parts or counts or reader.cursors() != before):
-            return
-        with db:
-            for partition, part in (parts or {0: []}).items():
-                rows = ((self._run, partition, body) for body in batches.pack(part, counts))
-                db.executemany("INSERT INTO batches VALUES (NULL, ?, ?, ?)", rows)
-                counts.clear()
-            progress = (json.dumps(reader.cursors()), decoder.dump())
-            db.execute("UPDATE progress SET cursors = ?, decoder = ?", progress)
-        reader.release(reader.cursors())
+        for partition, part in (parts or {0: []}).items():
+            for body in batches.pack(part, counts):
+                db.execute("INSERT INTO batches VALUES (NULL, ?, ?, ?)", (self._run, partition, body))
+            counts.clear()
 
     def _mask(self, call: Call, counts: Counter[tuple[str, str]]) -> None:
         try:

@@ -5,17 +5,14 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Final, TypeVar
 
 from toolpulse.calls import Call, Condition
-from toolpulse.decode.decoder import Decoder
+from toolpulse.decode.decoder import BATCH_SECONDS, Decoder
 from toolpulse.decode.files.reader import read_files
 
 MOST_CALLS: Final = 2048  # more would outgrow the processor's cache, and cost more each
-READING_TIME: Final = 0.25  # parsing takes time in proportion to size, so this bounds a batch's bytes
-STEP: Final = 16
 COLLECT_AFTER: Final = 2_000_000  # new objects
 
 T = TypeVar("T")
@@ -33,18 +30,14 @@ def recorded(
 
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while True:
-        batch: list[T] = []
-        deadline = time.thread_time() + READING_TIME
-        while (
-            len(batch) < MOST_CALLS
-            and time.thread_time() < deadline
-            and (more := list(islice(remaining, STEP)))
-        ):
-            batch += more
-        if not batch:
-            return
+    batch: list[T] = []
+    deadline = time.monotonic() + BATCH_SECONDS
+    for item in items:
+        batch.append(item)
+        if len(batch) == MOST_CALLS or time.monotonic() >= deadline:
+            yield batch
+            batch, deadline = [], time.monotonic() + BATCH_SECONDS
+    if batch:
         yield batch
 
 

@@ -18,6 +18,7 @@ from toolpulse.monitor import checkpoint
 from toolpulse.monitor.batches import rare_collections
 from toolpulse.monitor.monitor import Monitor, open_monitor
 from toolpulse.monitor.rules import load_rules, rule_files
+from toolpulse.monitor.sampling import SAMPLED, Sampler
 from toolpulse.monitor.spans import SpanExporter
 from toolpulse.spool.reader import Feed, SpoolReader
 from toolpulse.store import checkpoints, counters, journal
@@ -68,7 +69,7 @@ class Live:
         self._commit_seconds = 0.0
         self._rule_stamps, self._rules_valid = _stamps(self.settings), True
         self._reviewed = self._stopping = False
-        self._spans = SpanExporter(self.settings)
+        self._spans, self._sampler = SpanExporter(self.settings), Sampler()
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -97,20 +98,18 @@ class Live:
 
     def _read(self) -> bool:
         monitor, pipeline, now = self.monitor, self.monitor.pipeline, time.time()
-        items = monitor.decoder.decode(self._reader.read(READ_BYTES))
-        caught_up = self._reader.is_caught_up
-        if caught_up:
-            items += monitor.decoder.expire(now)
-        if self._stopping:
-            items += monitor.decoder.drain()
+        records, caught_up = self._reader.read(READ_BYTES), self._reader.is_caught_up
         if now < pipeline.clock - CLOCK_STEP:
             log.warning("The clock was set back by %.0f s.", pipeline.clock - now)
             pipeline.resume(now, backwards=True)
-        items.sort(key=lambda item: item.time)
-        for run in _unbroken_runs(items):
-            self._skip_to(min(run[0].time, now))
-            monitor.ingest(run)
-        self._spans.export(item for item in items if isinstance(item, Call))
+        for items in monitor.decoder.decode_in_batches(records):
+            self._sampler.note(self._reader.has_more, time.monotonic())
+            self._take_in(items, now)
+        self._sampler.note(self._reader.has_more, time.monotonic())
+        if caught_up:
+            self._take_in(monitor.decoder.expire(now), now)
+        if self._stopping:
+            self._take_in(monitor.decoder.drain(), now)
         pipeline.counts += self._spans.take_counts()
         if caught_up and not is_bypassed(self.settings.data_dir):  # bypassed time counts as downtime
             self._skip_to(now - ARRIVAL_DELAY)
@@ -119,6 +118,15 @@ class Live:
             self._reviewed = True
             pipeline.book.review(pipeline.clock)
         return caught_up
+
+    def _take_in(self, items: list[Call | Condition], now: float) -> None:
+        if thinned := self._sampler.thin(items):
+            self.monitor.pipeline.counts["bodies_skipped", SAMPLED] += thinned
+        items.sort(key=lambda item: item.time)
+        for run in _unbroken_runs(items):
+            self._skip_to(min(run[0].time, now))
+            self.monitor.ingest(run)
+        self._spans.export(item for item in items if isinstance(item, Call))
 
     def _skip_to(self, moment: float) -> None:
         """A running monitor's clock never jumps, so a jump is its own downtime and no tool's silence."""

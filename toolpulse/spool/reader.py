@@ -20,7 +20,8 @@ if TYPE_CHECKING:  # a shipper reads inside an agent, with only the standard lib
 class Feed(Protocol):
     """Where a monitor gets its records. `SpoolReader` says what each method does."""
 
-    is_caught_up: bool  # whether the last read left nothing
+    has_more: bool  # whether the last read left a backlog
+    is_caught_up: bool  # whether it got all that was sent so far
 
     def read(self, max_bytes: int) -> list[Record]: ...
 
@@ -38,7 +39,7 @@ class SpoolReader:
         self, folder: Path, cursors: dict[str, int], settings: "SpoolSettings | spool_folder.Note"
     ) -> None:
         spool_folder.make_private(folder)
-        self.is_caught_up = False
+        self.has_more = self.is_caught_up = False
         self._folder = folder
         self._settings = settings
         self._cursors = dict(cursors)
@@ -59,7 +60,7 @@ class SpoolReader:
             records.append(frame.record)
             if max_bytes <= 0:
                 break
-        self.is_caught_up = max_bytes > 0
+        self.has_more, self.is_caught_up = max_bytes <= 0, max_bytes > 0
         return records
 
     def unread(self) -> Iterator[tuple[str, Frame]]:
