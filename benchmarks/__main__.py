@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import machine
 from benchmarks.figures import Figure, Run, quantity, table
 
-PARTS = ["proxy", "replay", "scale", "agent_side", "transcripts", "queries"]
+PARTS = ["proxy", "replay", "scale", "agent_side", "transcripts", "queries", "fleet"]
 # Too long for the default run.
 PARTS_BY_NAME_ONLY: list[str] = ["soak"]
 

@@ -6,6 +6,8 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
+from tests.support.processes import descendants
+
 LIBRARIES = ("mitmproxy", "duckdb", "genson")
 
 
@@ -23,3 +25,9 @@ def describe() -> str:
         f"at a load of {os.getloadavg()[0]:.1f} beforehand: "
         f"{platform.system()}, Python {platform.python_version()}, {libraries}."
     )
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its descendants."""
+    stats = (Path(f"/proc/{each}/stat").read_text().rpartition(")")[2] for each in (pid, *descendants(pid)))
+    return sum(int(ticks) for stat in stats for ticks in stat.split()[11:13]) / os.sysconf("SC_CLK_TCK")

@@ -11,8 +11,8 @@ from typing import Self
 
 from benchmarks.figures import Figure, Run, at_least, at_most, quantity
 from benchmarks.load import Load, Tool, accepts, free_ports, nginx, started, wrk
+from benchmarks.machine import cpu_seconds
 from tests.support import service
-from tests.support.processes import descendants
 from tests.support.programs import ROOT
 from tests.support.upstream import wait_for
 from toolpulse.config.spool import SpoolSettings
@@ -41,11 +41,11 @@ class Proxy:
     cpu_seconds: float = field(default=0.0, init=False)  # of all its processes, under load
 
     def load(self, **options: float) -> Load:
-        before = _cpu_seconds(self.pid)
+        before = cpu_seconds(self.pid)
         result = wrk(self.url, through=self.through, **options)
         self.answered += result.requests
         self.catch_up()  # or its work would slow the next in turn
-        self.cpu_seconds += _cpu_seconds(self.pid) - before
+        self.cpu_seconds += cpu_seconds(self.pid) - before
         return result
 
     def catch_up(self) -> None:
@@ -207,9 +207,3 @@ def _check_spool(folder: Path, answered: int) -> None:
     records = SpoolReader(folder, {}, SpoolSettings()).read(2**40)
     if (kept := sum(bool(record.response) for record in records)) < answered:
         raise RuntimeError(f"Of {answered} calls, the addon recorded only {kept}.")
-
-
-def _cpu_seconds(pid: int) -> float:
-    """Of a process and its descendants."""
-    stats = (Path(f"/proc/{each}/stat").read_text().rpartition(")")[2] for each in (pid, *descendants(pid)))
-    return sum(int(ticks) for stat in stats for ticks in stat.split()[11:13]) / os.sysconf("SC_CLK_TCK")

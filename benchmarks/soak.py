@@ -16,7 +16,7 @@ import httpx
 from benchmarks.figures import Figure, Run, at_most
 from tests.support import service
 from tests.support.demo import ask, learn_search, rows
-from tests.support.processes import descendants
+from tests.support.processes import children_of
 from tests.support.upstream import PrivateCa, Upstream
 from toolpulse.demo import search
 
@@ -57,7 +57,7 @@ def measure(run: Run) -> Iterator[Figure]:
 
 def soak(toolpulse: service.Run, tool: Upstream, calls: int) -> Readings:
     readings: Readings = defaultdict(lambda: defaultdict(list))
-    pids = {"supervisor": toolpulse.process.pid} | dict(zip(ROLES, workers(toolpulse), strict=False))
+    pids = {"supervisor": toolpulse.process.pid} | dict(zip(ROLES, children_of(toolpulse), strict=False))
     began = time.monotonic()
     with toolpulse.client() as agent, httpx.Client(trust_env=False, timeout=60) as browser:
         for number in range(calls):
@@ -99,11 +99,6 @@ def answer(request: Any) -> None:
         request.reply({"error": "no such order"}, 404)
     else:
         request.reply({"stock": {f"sku{request.path[-5:]}": 3}})
-
-
-def workers(toolpulse: service.Run) -> list[int]:
-    children = descendants(toolpulse.process.pid)
-    return [pid for pid in children if "spawn_main" in Path(f"/proc/{pid}/cmdline").read_text()]
 
 
 def usage(pid: int) -> dict[str, float]:

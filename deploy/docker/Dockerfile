@@ -3,11 +3,11 @@ FROM python:3.13-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY toolpulse toolpulse
-RUN python -m venv /opt/toolpulse && /opt/toolpulse/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/toolpulse && /opt/toolpulse/bin/pip install --no-cache-dir '.[fleet]'
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --user-group --no-create-home toolpulse \
-    && install -d -o toolpulse -g toolpulse -m 700 /data
+    && install -d -o toolpulse -g toolpulse -m 700 /data /fleet
 COPY --from=build /opt/toolpulse /opt/toolpulse
 ENV PATH=/opt/toolpulse/bin:$PATH \
     PYTHONUNBUFFERED=1 \

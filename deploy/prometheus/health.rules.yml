@@ -3,7 +3,7 @@ groups:
   - name: toolpulse-health
     rules:
       - alert: ToolPulseDown
-        expr: up{job="toolpulse"} == 0 or absent(up{job="toolpulse"})
+        expr: (up{job="toolpulse"} == 0 unless on () toolpulse_fleet_connected == 1) or absent(up{job="toolpulse"})
         for: 3m
         labels:
           severity: page
@@ -37,7 +37,7 @@ groups:
         expr: |
           increase(
             sum without (reason) (
-              toolpulse_dropped_total{reason=~"other|full|queue_full|expired|disk_error|torn|unknown_version|capture_error|bad_record|unknown_kind|unencodable|ship_refused"}
+              toolpulse_dropped_total{reason=~"other|full|queue_full|expired|disk_error|torn|unknown_version|capture_error|bad_record|unknown_kind|unencodable|ship_refused|stream_expired"}
             )[15m:1m]
           ) > 0
         labels:

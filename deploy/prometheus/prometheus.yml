@@ -5,6 +5,7 @@ global:
 rule_files:
   - health.rules.yml
   - drift.rules.yml
+  - fleet.rules.yml
 
 alerting:
   alertmanagers:

@@ -1,5 +1,5 @@
 # Run with: promtool test rules rules.test.yml
-rule_files: [drift.rules.yml, health.rules.yml]
+rule_files: [drift.rules.yml, fleet.rules.yml, health.rules.yml]
 evaluation_interval: 1m
 
 tests:
@@ -123,3 +123,32 @@ tests:
       - expr: *firing
         eval_time: 61m
         exp_samples: [{ labels: '{alertname="ToolPulseBypassed", severity="warning"}', value: 1 }]
+
+  - name: a fleet that loses one monitor only warns
+    interval: 1m
+    input_series:
+      - { series: 'up{job="toolpulse", instance="a"}', values: "1x10" }
+      - { series: 'up{job="toolpulse", instance="b"}', values: "0x10" }
+      - { series: 'toolpulse_fleet_connected{instance="a"}', values: "1x10" }
+      - { series: 'toolpulse_fleet_partition_owned{instance="a", partition="0"}', values: "0 1x9" }
+      - { series: 'toolpulse_fleet_lag_seconds{instance="a", partition="0"}', values: "10x10" }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples: [{ labels: '{alertname="ToolPulseFleetMonitorLost", instance="b", job="toolpulse", severity="warning"}', value: 1 }]
+
+  - name: a fleet without NATS pages once
+    interval: 1m
+    input_series:
+      - { series: 'up{job="toolpulse", instance="a"}', values: "1x15" }
+      - { series: 'toolpulse_fleet_connected{instance="a"}', values: "0x15" }
+      - { series: 'toolpulse_fleet_partition_owned{instance="a", partition="0"}', values: "0x15" }
+      - { series: 'toolpulse_fleet_partition_owned{instance="a", partition="1"}', values: "0x15" }
+      - { series: 'toolpulse_fleet_lag_seconds{instance="a", partition="0"}', values: "0+60x15" }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - { labels: '{alertname="ToolPulseFleetUnowned", severity="page"}', value: 1 }
+          - { labels: '{alertname="ToolPulseFleetBehind", severity="warning"}', value: 1 }
+          - { labels: '{alertname="ToolPulseFleetMonitorLost", instance="a", severity="warning"}', value: 1 }

@@ -142,3 +142,34 @@ def test_the_sidecar_with_its_probes_and_trust_step_ships_to_a_real_monitor(clus
     assert Path(proxy.ca_file).read_text() in bundle.read_text()
     assert "PRIVATE" not in bundle.read_text()
     assert bundle.stat().st_mode & stat.S_IROTH
+
+
+def test_the_fleet_in_compose(tmp_path):
+    example = DEPLOY / "fleet/.env.example"
+    filled = dict.fromkeys(re.findall(r"(?m)^\w+", example.read_text()), f"t{TOKEN[1:]}")
+    done = run("docker-compose", "-f", DEPLOY / "fleet/compose.yml", "config", "--format", "json", **filled)
+    assert done.returncode == 0, done.stderr
+    services = json.loads(done.stdout)["services"]
+    assert checked_settings(tmp_path, services["monitor-1"]["environment"])["channels"] == ["pagerduty"]
+    checked_settings(tmp_path, services["proxy"]["environment"])
+    servers = json.loads(services["proxy"]["environment"]["TOOLPULSE_FLEET__SERVERS"])
+    assert servers == [
+        f"nats://{services[f'nats-{n}']['networks']['default']['aliases'][0]}:4222" for n in range(3)
+    ]
+    done = run(
+        "nats-server", "-t", "--config", DEPLOY / "fleet/nats.conf", **services["nats-0"]["environment"]
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_fleet_in_kubernetes(tmp_path):
+    done = run("kustomize", "build", DEPLOY / "fleet")
+    assert (done.returncode, done.stderr) == (0, "")
+    found = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(done.stdout)}
+    [agent] = (resource for (kind, _), resource in found.items() if kind == "Deployment")
+    sidecar, [monitor] = pod(agent)["initContainers"][0], pod(found["StatefulSet", "toolpulse"])["containers"]
+    assert (sidecar["args"], sidecar["envFrom"]) == (["capture"], monitor["envFrom"][1:])
+    assert [found["StatefulSet", name]["spec"]["replicas"] for name in ("toolpulse", "nats")] == [2, 3]
+    shared = found["ConfigMap", sidecar["envFrom"][0]["configMapRef"]["name"]]["data"]
+    secrets = dict.fromkeys(("TOOLPULSE_FLEET__PASSWORD", "TOOLPULSE_FLEET__MASK_KEY"), TOKEN)
+    checked_settings(tmp_path, shared | secrets)

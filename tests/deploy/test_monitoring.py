@@ -93,7 +93,9 @@ def test_prometheus_pages_once_for_a_host(watched):
 
 def test_every_metric_that_a_rule_reads_exists(watched):
     client, _ = watched
-    names = set(re.findall(r"toolpulse_[a-z_]+", json.dumps(RULES)))
+    names = set(
+        re.findall(r"toolpulse_(?!fleet_)[a-z_]+", json.dumps(RULES))
+    )  # the fleet's tests see its own
     assert [name for name in names if not query(client, name)] == []
 
 

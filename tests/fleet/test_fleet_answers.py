@@ -1,6 +1,7 @@
 """The fleet gives one answer: the one that a single monitor gives, and the same from every node."""
 
 import json
+import re
 import threading
 from contextlib import closing
 
@@ -18,6 +19,7 @@ from tests.support.fleet import (
     tool_in,
     web,
 )
+from tests.support.programs import ROOT
 from tests.support.service import toolpulse
 from tests.support.shipping import spool
 from tests.support.upstream import Upstream
@@ -91,7 +93,8 @@ def same_pages_and_metrics_on_every_node(fleet, nodes):
     owned = [[each["toolpulse_fleet_partition_owned", number] for number in "01"] for each in (first, second)]
     assert owned == [[1, 0], [0, 1]]
     assert first["toolpulse_fleet_monitors",] == 2
-    assert ("toolpulse_fleet_lag_seconds", "0") in second
+    rules = (ROOT / "deploy/prometheus/fleet.rules.yml").read_text()
+    assert set(re.findall(r"toolpulse_\w+", rules)) <= {name for name, *_ in second}
     calls = [n for each in (first, second) for key, n in each.items() if key[0] == "toolpulse_calls_total"]
     assert sum(calls) == fleet.learned + len(fleet.sent)
     status = json.loads(fleet.command(nodes[1], "fleet", "status", "--json"))

@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+import zstandard
 
 from benchmarks.cluster import until
 from tests.support.demo import rows
@@ -16,6 +17,7 @@ from toolpulse.fleet.connection import Connection
 pytestmark = pytest.mark.timeout(600)
 
 PASSWORD = "password-0123456789"
+ZSTD = zstandard.FRAME_HEADER
 
 
 def secured(folder):
@@ -67,6 +69,10 @@ def test_fleet_capture_spools_while_nats_is_down_and_then_catches_up(tmp_path):
         name = f"GET 127.0.0.1:{tool.port}/users/{{id}}"
         assert rows(node.data_dir, "SELECT DISTINCT tool FROM calls") == [(name,)]
         assert PASSWORD not in capture.output + node.output
+        blocks = [file.read_bytes() for file in fleet.cluster.folder.glob("0/**/*_calls_*/msgs/*.blk")]
+        batches = [ZSTD + part for block in blocks for part in block.split(ZSTD)[1:]]
+        streamed = b"".join(zstandard.ZstdDecompressor().decompressobj().decompress(b) for b in batches)
+        assert b'"token"' in streamed and SECRET.encode() not in streamed
 
 
 @pytest.mark.parametrize(
