@@ -2,16 +2,26 @@
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && exit; done; echo python3)
+FUZZ_SECONDS ?= 120
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench faults fuzz
 
 demo: .venv/.product
 	$(BIN)/toolpulse demo $(ARGS)
 
 test: .venv/.dev .venv-agents/.ready
-	$(BIN)/pytest -n 3 $(ARGS)
+	@$(BIN)/python -m compileall -q toolpulse benchmarks tests/support
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 $(ARGS)
+
+faults: .venv/.dev
+	$(BIN)/pytest -m 'long or not long' tests/faults $(ARGS)
+
+fuzz: .venv/.dev
+	@$(BIN)/python $(INSTALL) atheris
+	for target in spool sse paths har transcripts; do \
+		$(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done
 
 bench: .venv/.dev
 	@$(BIN)/python -m benchmarks $(ARGS)

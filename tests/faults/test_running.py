@@ -25,6 +25,7 @@ from tests.support.faults import PATIENCE, STEADY, Site, counted, eventually, pe
 from tests.support.processes import children_of, monitor_of
 from tests.support.service import Run, toolpulse
 from tests.support.upstream import wait_for
+from toolpulse.spool.folder import list_segments
 from toolpulse.spool.writer import SpoolWriter
 
 pytestmark = pytest.mark.timeout(600)
@@ -40,7 +41,7 @@ def sizes(quick, full):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("site"), faults=14) as site:
+    with Site(tmp_path_factory.mktemp("site"), faults=16) as site:
         yield site
 
 
@@ -256,3 +257,28 @@ def test_a_backlog_of_bombs_that_each_keep_within_the_limit(site, run):
         finally:
             os.kill(monitor_of(run), signal.SIGCONT)
     assert len(odd_calls(site, "/swelling")) == 30
+
+
+def word(number):
+    """Letters only, so that nothing gives it away as an id."""
+    return "".join(chr(ord("a") + number // 26**place % 26) for place in range(5))
+
+
+@pytest.mark.parametrize("count", sizes(2000, 1_000_000))
+def test_distinct_keys_and_urls_without_end(site, run, count):
+    """The URLs go straight into the spool, as a million requests would take the proxy half an hour."""
+    path, keys = f"/keys{count}", map(word, range(count))
+    site.tool.routes[path] = lambda call: call.reply(dict.fromkeys(itertools.islice(keys, 1000), 1))
+    host, writer = f"host{count}.example", SpoolWriter(site.data_dir / "spool")
+    with site.under_load(run), run.client() as agent, contextlib.closing(writer):
+        for start in range(0, count, 1000):
+            assert len(agent.get(site.tool.url + path, headers={"X-ToolPulse-Tool": "keys"}).json()) == 1000
+            for number in range(start, start + 1000):
+                assert writer.append(exchange(f"https://{host}/{word(number)}", time=time.time()))
+            assert writer.flush(PATIENCE)
+            wait_for(lambda: len(list_segments(site.data_dir / "spool")) < 10, PATIENCE)
+    query = f"SELECT count(*), count(DISTINCT tool) < 100 FROM calls WHERE host = '{host}'"
+    assert rows(site.data_dir, query) == [(count, True)]
+    assert rows(site.data_dir, "SELECT count(DISTINCT field) < 300 FROM fields WHERE tool = 'keys'") == [
+        (True,)
+    ]

@@ -133,7 +133,7 @@ def test_a_suggested_probe_runs_and_catches_a_change_of_type(probe, tmp_path, se
 def test_a_call_that_may_write_is_repeated_only_on_the_users_word(probe, tmp_path, server):
     request = {"q": "${HOME}", "id": "12e45", "on": "true", "limit": 3, "long": "word " * 30}
     observe(tmp_path, url=f"{server.url}/crm", request=request, method="POST")
-    with pytest.raises(ToolPulseError, match="called by POST.*add --read-only"):
+    with pytest.raises(ToolPulseError, match=r"called by POST.*add --read-only"):
         probe("suggest", "crm")
     write(tmp_path, probe("suggest", "crm", "--read-only"))
     server.default = in_turn({"arr": 1, "note": None})
