@@ -13,7 +13,7 @@ demo: .venv/.product
 
 test: .venv/.dev .venv-agents/.ready
 	@$(BIN)/python -m compileall -q toolpulse benchmarks tests/support
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist loadfile $(ARGS)
 
 faults: .venv/.dev
 	$(BIN)/pytest -m 'long or not long' tests/faults $(ARGS)

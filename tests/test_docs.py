@@ -40,7 +40,7 @@ def test_commands_and_their_flags_exist(page):
     for line in lines + re.findall(r"`toolpulse ([a-z][^`]*)`", PAGES[page]):
         command, words = (
             COMMANDS,
-            shlex.split(re.sub(r'"[^"]*$', "", line.partition(" -- ")[0]), comments=True),
+            shlex.split(re.split(r""" --( |$)|["'…]""", line)[0], comments=True),
         )
         while words and hasattr(command, "commands"):
             assert words[0] in command.commands, line

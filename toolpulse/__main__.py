@@ -1,5 +1,7 @@
 """Entry point of the `toolpulse` command."""
 
+import atexit
+import gc
 import sys
 
 
@@ -9,6 +11,10 @@ def main() -> None:
         from toolpulse.capture.stdio import wrap
 
         wrap(sys.argv[2:])
+
+    # Loading libraries makes many objects and no garbage. Looking for some would slow each start by a sixth.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
     from toolpulse.cli.app import run
 

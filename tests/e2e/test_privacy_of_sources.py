@@ -203,6 +203,8 @@ def places(tmp_path_factory):
 
 @pytest.mark.parametrize("place", IN_TRANSIT | IN_BODIES)
 def test_no_secret_reaches_the_store_a_log_a_metric_or_an_alert(places, place):
+    if place in IN_BODIES:  # raw bodies may lie in the spool
+        places = {name: text for name, text in places.items() if "/spool/" not in name}
     assert leaks([(IN_TRANSIT | IN_BODIES)[place]], places) == []
 
 

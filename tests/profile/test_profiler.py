@@ -151,6 +151,7 @@ def test_fields_past_the_cap_are_counted():
         {"credentials": {"user": "swordfish"}},
         {"headers": [{"name": "X-Key", "value": "swordfish"}]},
         {"note": "password=swordfish"},
+        {"headers": [["X-Api-Key", "swordfish"]]},
     ],
 )
 def test_a_secret_never_becomes_an_enum_value(body):

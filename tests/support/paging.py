@@ -35,7 +35,7 @@ def clean_environment(**variables):
 def command(data_dir, name, *arguments, variables=None):
     """Runs `toolpulse NAME`, and returns what it printed."""
     done = subprocess.run(
-        [sys.executable, "-m", "toolpulse", name, "--data-dir", str(data_dir), *arguments],
+        [sys.executable, "-m", "toolpulse", name, *arguments, "--data-dir", str(data_dir)],
         env=clean_environment(**variables or {}),
         capture_output=True,
         text=True,

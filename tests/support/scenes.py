@@ -2,6 +2,8 @@
 
 import json
 import math
+import operator
+from copy import deepcopy
 from functools import cache
 
 from benchmarks.simulation import START, Bench, changed, traffic
@@ -11,8 +13,12 @@ from toolpulse.config import Settings
 ONSET = START + 2 * DAY + 11 * HOUR + 200
 
 
-@cache
 def healthy(days=2.75, per_day=1800, seed=1, **options):
+    return _healthy(days, per_day, seed, **options)
+
+
+@cache
+def _healthy(days, per_day, seed, **options):
     return tuple(traffic(per_day, days, seed, **options))
 
 
@@ -27,7 +33,18 @@ def settings(**values):
 
 
 def run(calls, **values):
-    return Bench(settings(**values)).run(call.__copy__() for call in calls)
+    """Most scenes begin with the same healthy days, which are learned only once."""
+    calls, usual = list(calls), before(healthy(), ONSET)
+    if not values and len(calls) >= len(usual) and all(map(operator.is_, calls, usual)):
+        bench, calls = deepcopy(_bench_at_onset()), calls[len(usual) :]
+    else:
+        bench = Bench(settings(**values))
+    return bench.run(call.__copy__() for call in calls)
+
+
+@cache
+def _bench_at_onset():
+    return Bench(settings()).run(call.__copy__() for call in before(healthy(), ONSET))
 
 
 def before(calls, time):

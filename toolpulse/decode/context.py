@@ -11,6 +11,7 @@ from toolpulse.config.settings import Settings
 from toolpulse.decode.bodies import Body
 from toolpulse.decode.labels import CALLER_LABELS, MAX_URL, error_text, label, shorten
 from toolpulse.decode.naming import Namer
+from toolpulse.echoes import without_echoes
 
 MAX_STATUS: Final = 999
 MAX_DURATION_MS: Final = 1e12
@@ -73,11 +74,13 @@ class Context:
         if url := get("url"):
             call.url = shorten(url, MAX_URL)
         if error := get("error"):
-            call.error = error_text(error)
+            call.error = error_text(without_echoes(error, call.request))
         if type(status := get("status")) is int and 0 < status <= MAX_STATUS:
             call.status = status
         if type(duration := get("duration_ms")) in (float, int) and 0 <= duration < MAX_DURATION_MS:
             call.duration_ms = float(duration)
+        if call.failed:  # its answer is not profiled, so this changes no statistic
+            call.response = without_echoes(call.response, call.request)
         return call
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from toolpulse.calls import UNKNOWN, Call
+from toolpulse.echoes import without_echoes
 from toolpulse.profile import bins
 from toolpulse.profile.arrays import Array, widened
 from toolpulse.profile.layout import Layout
@@ -45,7 +46,10 @@ class Rows:
         self._append("windows", values | {"profile_version": PROFILE_VERSION})
 
     def add_example(self, call: Call, shape: int) -> None:
-        bodies = {side: _example(getattr(call, side)) for side in ("request", "response")}
+        bodies = {
+            "request": _example(call.request),
+            "response": _example(without_echoes(call.response, call.request)),
+        }
         about = {"time": call.time, "tool": call.tool, "environment": call.environment}
         self._append("examples", about | bodies | {"shape_hash": _hex(shape), "call_id": call.id})
 

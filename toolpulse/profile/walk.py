@@ -20,6 +20,7 @@ from toolpulse.profile.formats import (
 from toolpulse.profile.keys import Admission, admit
 from toolpulse.profile.tally import Owners, Tally
 from toolpulse.profile.vocabulary import OTHER, YES, Aspect, Field, Signal
+from toolpulse.redact import names_secret
 
 MOST_ENUM_VALUES: Final = 32
 ENUM_TRIAL: Final = 150  # strings in which a field can turn out to be free text
@@ -188,10 +189,13 @@ class Walk:
                 field.free_text = True
                 return
             cells[value] = self.vocabulary.cell(signal, outcome)
+            if field.path[-1:] == (ITEM,) and not field.masked and names_secret(value):
+                field.masked = True  # as in ["X-Api-Key", "…"]
+                self.vocabulary.version += 1
         self._categories(cells, values, owners)
 
     def _enum_outcome(self, field: Field, signal: Signal, value: str, room: int) -> str:
-        hidden = self.shape_only or field.masked
+        hidden = self.shape_only or (field.masked and value not in signal.cells)
         outcome = f"#{blake2b(value.encode(), digest_size=3).hexdigest()}" if hidden else value
         known = outcome in signal.cells and outcome != OTHER
         return outcome if known or (len(signal.cells) < room and could_be_enum_value(value)) else OTHER

@@ -207,5 +207,7 @@ def test_a_damaged_store_does_not_stop_the_other_checks(tmp_path):
 def test_the_runbook_covers_each_check_and_each_prometheus_alert():
     runbook = (ROOT / "docs/runbook.md").read_text()
     rules = "".join(file.read_text() for file in (ROOT / "deploy/prometheus").glob("*.rules.yml"))
-    assert set(re.findall(r"(?m)^### (ToolPulse\w+)", runbook)) == set(re.findall(r"- alert: (\w+)", rules))
+    assert set(re.findall(r"(?m)(?:^###|(?<=\w),) (ToolPulse\w+)", runbook)) == set(
+        re.findall(r"- alert: (\w+)", rules)
+    )
     assert [name for name in CHECKS if f"| `{name}` |" not in runbook] == []

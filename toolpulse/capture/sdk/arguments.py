@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Final
 
+from toolpulse.echoes import without_echoes
 from toolpulse.redact import MAX_SCANNED_TEXT, REDACTED, excerpt, is_secret_key
 
 MAX_ERROR: Final = 300
-SHORTEST_SECRET: Final = 4
 
 # Frameworks pass these beside the model's arguments. They hold whole conversations.
 _INJECTED = re.compile(
@@ -58,9 +58,7 @@ def describe(error: BaseException, arguments: Mapping[str, Any]) -> str:
         message = str(error)[: 2 * MAX_SCANNED_TEXT]
     except Exception:
         message = ""
-    for name, value in arguments.items():
-        if isinstance(value, str) and len(value) >= SHORTEST_SECRET and is_secret_key(name):
-            message = message.replace(value, REDACTED)
+    message = without_echoes(message, dict(arguments))
     return f"{type(error).__name__}: {excerpt(message, MAX_ERROR)}" if message else type(error).__name__
 
 

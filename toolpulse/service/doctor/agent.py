@@ -3,6 +3,7 @@
 import ssl
 import time
 import urllib.request
+from functools import cache
 from pathlib import Path
 from typing import Final
 from urllib.parse import unquote, urlsplit
@@ -90,7 +91,8 @@ def check_trust(patient: Patient) -> Verdicts:
 
 
 def _distrust(patient: Patient, chain: list[x509.Certificate]) -> Verdicts:
-    bundles = {name: _roots(file) for name in CA_VARIABLES if (file := patient.variables.get(name))}
+    roots_in = cache(_roots)  # they mostly name one file, which is slow to read
+    bundles = {name: roots_in(file) for name in CA_VARIABLES if (file := patient.variables.get(name))}
     if wrong := [name for name, roots in bundles.items() if not any(_anchors(r, chain) for r in roots)]:
         yield Verdict("problem", f"The proxy's CA is not in {listing(wrong)}, so HTTPS calls fail.", SET_UP)
     if unset := [f"{name} (for {client})" for name, client in READERS.items() if name not in bundles]:
