@@ -32,7 +32,7 @@ def test_a_two_minute_outage_of_a_busy_tool_is_forgiven_but_not_a_ten_minute_one
     calls = steady(lambda n, _: {"n": n * 7919 % 1000}, days=1.1, every=600)
     onset = calls[-1].time + 600
     calls += steady(lambda n, _: {"n": n * 7919 % 1000}, days=0.03, every=1, start=onset)
-    assert run(changed(calls, fail, onset + 60, onset + 180)).incidents("page") == []
+    assert run(changed(calls, fail, onset + 60, onset + 180)).incidents() == []
     assert len(run(changed(calls, fail, onset + 60, onset + 660)).incidents("page")) == 1
 
 
@@ -69,6 +69,10 @@ def test_clocks_counters_gauges_and_versions_move_freely():
         }
 
     assert run(steady(answer, days=12, every=300, request={})).incidents() == []
+
+
+def test_a_serial_number_in_text_may_gain_a_digit():
+    assert run(steady(lambda n, _: {"ticket": f"T-{n + 400}"}, days=2)).incidents() == []
 
 
 def test_a_field_that_was_always_null_may_get_a_value():

@@ -38,9 +38,12 @@ def without_state(body):
 
 
 def summary(data_dir):
+    """Without what a window's close finds, since one may close while only the fleet still runs."""
     return sorted(
-        (each.tool, each.severity, sorted((f.kind, f.side, f.field, f.severity) for f in each.findings))
+        (each.tool, each.severity, finding.kind, finding.side, finding.field, finding.severity)
         for each in stored_incidents(data_dir)
+        for finding in each.findings
+        if finding.evidence.get("test") == "fast"
     )
 
 
@@ -72,7 +75,7 @@ def same_incidents_as_one_monitor(fleet, nodes):
         Live(monitor).run(STOPPED)
 
     expected = summary(fleet.single)
-    assert {tool for tool, severity, _ in expected if severity == "page"} == set(fleet.changes)
+    assert {tool for tool, severity, *_ in expected if severity == "page"} == set(fleet.changes)
     shapes = "SELECT tool, side, field, sum(calls)::INT FROM fields GROUP BY ALL ORDER BY ALL"
     for node in nodes:
         fleet.assert_each_call_counted_once(node)
@@ -108,7 +111,9 @@ def mute_and_accept_on_the_other_node(fleet, nodes):
     until(lambda: len(fleet.pagerduty.open) == 1, "the muted alert's resolve")
     with web(nodes[1]) as client:
         until(lambda: "the vendor knows" in client.get("/api/v1/mutes").text, "the mute on the other node")
-    [incident] = [each for each in stored_incidents(nodes[1].data_dir) if each.tool == tool_in(0)]
+    [incident] = [
+        each for each in stored_incidents(nodes[1].data_dir) if each.tool == tool_in(0) and each.paged_at
+    ]
     fleet.command(nodes[1], "accept", incident.id)
     until(lambda: not fleet.pagerduty.open, "the accepted alert's resolve")
     for node in nodes:

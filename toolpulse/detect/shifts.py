@@ -46,6 +46,7 @@ def is_material(scene: Scene, signal: Signal, sample: Counts, usual: Counts) -> 
         low, high = min(common) - MOVING_DISTANCE, max(common) + MOVING_DISTANCE
         return sum(share for place, share in p.items() if not low < int(place) < high) >= OUTSIDE_SHARE
     narrow = moves is Motion.STEADY and aspect is not Aspect.COUNT
+    narrow |= aspect is Aspect.LENGTH and _centre(p) > _centre(q)  # a serial number may have gained a digit
     return _earth_movers_distance(p, q) >= (STEADY_DISTANCE if narrow else LIVELY_DISTANCE)
 
 

@@ -1,12 +1,13 @@
 """What the entries of every JSON recording need: parsing, a time and an id."""
 
-import hashlib
 import json
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, Final
+
+import xxhash
 
 from toolpulse.decode.files.source import MAX_ENTRY_CHARACTERS
 from toolpulse.decode.jsontext import parse_json
@@ -38,7 +39,7 @@ def quoted(value: Any) -> str:
 
 
 def content_id(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:ID_LENGTH]
+    return xxhash.xxh3_128_hexdigest(content)[:ID_LENGTH]
 
 
 def parse_entry(text: str | None) -> dict[str, Any]:
