@@ -34,10 +34,10 @@ def write_transcripts(folder):
     OpenClaw(start=start).call("write").save_under(folder)
     for run in range(1, 6):
         transcript = OpenClaw("model-b", start=start + run)
-        for path in (f"/work/scout/memory/{run}-{number}.md" for number in range(7)):
+        for path in (f"/srv/scout/memory/{run}-{number}.md" for number in range(7)):
             transcript.call("read", {"path": path}, error=MISSING.format(path))
         transcript.save_under(folder)
-    coder = {"cwd": f"/work/{CODER.partition(':')[2]}", "start": start + 10}
+    coder = {"cwd": f"/srv/{CODER.partition(':')[2]}", "start": start + 10}
     Claude(**coder).call(MARKUP, error=MARKUP).save(folder / "projects/1.jsonl")
     Claude(**coder).say('<tool_call>{"name": "read"}</tool_call>').save(folder / "projects/2.jsonl")
     (ghost := folder / "agents/ghost/sessions").mkdir(parents=True)

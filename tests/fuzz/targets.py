@@ -75,7 +75,7 @@ def recording(data):
 def transcript(data):
     recording(data)
     with saved(data, "session.jsonl") as path, contextlib.suppress(ToolPulseError):
-        assert all(agent.tool_errors <= agent.tool_calls for agent in transcripts.report_of(path).agents)
+        assert all(0 <= (agent.tool_success or 0) <= 1 for agent in transcripts.report_of(path).agents)
 
 
 def _har():

@@ -44,7 +44,7 @@ def lines_of(entries):
 class Transcript:
     """Each begins an hour after the one made before it, unless it is given a start."""
 
-    def __init__(self, model="model-a", cwd="/work/scout", start=None):
+    def __init__(self, model="model-a", cwd="/srv/scout", start=None):
         self.model, self.cwd, self.clock = model, cwd, start or next(_starts)
         self.id, self.entries = str(uuid.uuid4()), []
         self.begin()

@@ -55,7 +55,7 @@ def test_without_paths_it_finds_the_usual_folders_and_writes_nothing(home, monke
 def test_the_first_line_says_what_to_fix_and_text_stays_text(home):
     transcript = OpenClaw().call("[red]x\x1b[2J", error="[bold]no\x1b[2J")
     for name in "ab":
-        transcript.call("read", {"path": name}, error=MISSING.format(f"/work/scout/memory/{name}"))
+        transcript.call("read", {"path": name}, error=MISSING.format(f"/srv/scout/memory/{name}"))
     transcript.save_under(home)
     workspace(home / "scout", unpushed_hours_ago=30)
     (home / "toolpulse.toml").write_text('[health]\nfolders = ["agents"]\nworkspaces = ["~/scout"]')

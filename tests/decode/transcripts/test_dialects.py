@@ -186,7 +186,7 @@ def test_commands_inside_a_codex_script_are_not_the_models_calls(file):
 
 def test_the_oldest_codex_rollouts_have_bare_items(file):
     transcript = Codex().call().call(error="it broke")
-    context = "<environment_context>\n  <cwd>/work/tides</cwd>\n</environment_context>"
+    context = "<environment_context>\n  <cwd>/srv/tides</cwd>\n</environment_context>"
     transcript.entries = [
         {"id": transcript.id, "timestamp": "2025-08-01T10:00:00Z", "instructions": None},
         {"record_type": "state"},
@@ -202,7 +202,7 @@ def test_what_claude_code_streams_is_a_transcript_too(file):
         Claude().call().call(error="it broke").message("assistant", [], "<synthetic>", error="billing")
     )
     transcript.entries = [
-        {"type": "system", "subtype": "init", "cwd": "/work/tides", "session_id": transcript.id},
+        {"type": "system", "subtype": "init", "cwd": "/srv/tides", "session_id": transcript.id},
         *({key: entry.get(key) for key in ("type", "message", "error")} for entry in transcript.entries[1:]),
     ]
     agent = agent_of(transcript.save(file))
