@@ -1,4 +1,4 @@
-"""Each part of the benchmark still runs, at a size that says nothing of speed."""
+"""Each part of the benchmark still runs, at a size that says nothing of speed: `pytest -m long` this file."""
 
 import pytest
 

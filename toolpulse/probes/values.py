@@ -23,11 +23,9 @@ def steps(path: str) -> list[str | int]:
 def value_at(value: Any, path: str) -> Any:
     """UNKNOWN if it is not there."""
     for step in steps(path):
-        if not isinstance(value, list if isinstance(step, int) else dict):
-            return UNKNOWN
-        try:
+        if (isinstance(step, int) and isinstance(value, list) and -len(value) <= step < len(value)) or (isinstance(step, str) and isinstance(value, dict) and step in value):
             value = value[step]
-        except LookupError:
+        else:
             return UNKNOWN
     return value
 

@@ -99,6 +99,8 @@ class Shipping:
 class ShippingWriter(SpoolWriter):
     """A writer that ships its folder too. A flush, as at exit, spends its remaining time on that."""
 
+    _shipping: Shipping | None
+
     def __init__(self, data_dir: Path, target: Target, limits: Mapping[str, Any]) -> None:
         self._route = (data_dir, target, limits)
         super().__init__(data_dir / "spool", **limits)
@@ -118,7 +120,7 @@ class ShippingWriter(SpoolWriter):
 
     def _reset(self) -> None:
         super()._reset()
-        self._shipping: Shipping | None = None  # a fork has neither the thread nor a right to its connection
+        self._shipping = None  # a fork has neither the thread nor a right to its connection
 
     def _start(self) -> None:
         super()._start()
