@@ -5,7 +5,9 @@ The demo runs it as `toolpulse exec -- python -m toolpulse.demo.agent SEARCH_URL
 
 import json
 import random
+import signal
 import sys
+import threading
 import time
 import urllib.request
 from collections.abc import Callable
@@ -63,6 +65,9 @@ def best_sources(answer: dict[str, Any]) -> Sources:
 
 
 def main(base: str) -> None:
+    stop = threading.Event()  # between calls: one that is cut off would be stored as the vendor's timeout
+    signal.signal(signal.SIGINT, lambda *_: stop.set())
+
     @toolpulse.tool(name=WRAPPER)
     def find_sources(query: str) -> Sources:
         with urllib.request.urlopen(search_url(base, query), timeout=TIMEOUT_SECONDS) as response:
@@ -70,6 +75,8 @@ def main(base: str) -> None:
 
     def think_and_find(query: str) -> Sources:
         time.sleep(THINKING_SECONDS)
+        if stop.is_set():
+            sys.exit(0)
         return find_sources(query)
 
     dice, deadline = random.Random(0), time.monotonic() + WORKING_SECONDS
@@ -80,7 +87,4 @@ def main(base: str) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main(sys.argv[1])
-    except KeyboardInterrupt:
-        sys.exit(0)
+    main(sys.argv[1])

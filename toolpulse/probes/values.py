@@ -23,9 +23,10 @@ def steps(path: str) -> list[str | int]:
 def value_at(value: Any, path: str) -> Any:
     """UNKNOWN if it is not there."""
     for step in steps(path):
-        if (isinstance(step, int) and isinstance(value, list) and -len(value) <= step < len(value)) or (isinstance(step, str) and isinstance(value, dict) and step in value):
-            value = value[step]
-        else:
+        fits = isinstance(value, list if isinstance(step, int) else dict)
+        try:
+            value = value[step] if fits else UNKNOWN
+        except LookupError:
             return UNKNOWN
     return value
 
