@@ -1,6 +1,7 @@
 import random
 from collections import Counter
 
+import msgspec
 import pytest
 from genson import SchemaBuilder
 
@@ -8,7 +9,9 @@ from tests.support.stored import START, frame, incident, open_store, outcomes, w
 from toolpulse.calls import HOUR, WINDOW
 from toolpulse.store import aliases, incidents
 from toolpulse.store.queries import rates
+from toolpulse.store.queries.course import of_field
 from toolpulse.store.queries.diff import compare, diff
+from toolpulse.store.queries.history import schema_events
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject
 from toolpulse.store.queries.shapes import Aspect, FieldStats, json_schemas
@@ -67,6 +70,21 @@ def test_the_baseline_includes_rows_stored_under_earlier_names(tmp_path):
     with Reader(tmp_path) as reader:
         assert [(c.kind, c.field) for c in diff(reader, Subject("find", "default")).changes] == [
             ("type", "*")
+        ]
+
+
+def test_a_fields_course_and_history_span_its_earlier_names(tmp_path):
+    store_ranks(tmp_path, ["number"] * 4 + ["string"])
+    with open_store(tmp_path) as store:
+        aliases.add_field(store.db, "search", "default", "response", "rank", "*")
+    [finding] = incident("new", onset=START + 4 * WINDOW).findings
+    finding = msgspec.structs.replace(finding, kind="type", field="*", evidence={"observed": {"string": 1}})
+    period = Period(START, START + 5 * WINDOW)
+    with Reader(tmp_path) as reader:
+        assert list(of_field(reader, SEARCH, period, WINDOW, finding).points.values()) == [0, 0, 0, 0, 1]
+        assert [(e.field, e.outcome, e.change) for e in schema_events(reader, SEARCH, period)] == [
+            ("*", "string", "appeared"),
+            ("*", "number", "gone"),
         ]
 
 

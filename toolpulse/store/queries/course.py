@@ -5,10 +5,11 @@ from typing import Any, Final, NamedTuple
 
 from toolpulse.calls import DAY, HOUR, MINUTE, WINDOW
 from toolpulse.findings import Finding
-from toolpulse.store.queries import rates
+from toolpulse.store import aliases
+from toolpulse.store.queries import outcomes, rates
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
-from toolpulse.store.queries.scope import Period, Subject, where
+from toolpulse.store.queries.scope import Period, Subject
 from toolpulse.store.queries.shapes import BINNED, Aspect
 
 STEPS: Final = (MINUTE, 3 * MINUTE, 5 * MINUTE, WINDOW, 30 * MINUTE, HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR, DAY)
@@ -77,20 +78,22 @@ def of_field(
         return None
     field = finding.covers[0] if "gathers" in finding.evidence and finding.covers else finding.field
     step = max(step, WINDOW)
-    rows = reader.rows(
-        f"SELECT floor((epoch(window_start) - $start) / {step:d}) * {step:d} + $start, outcome, sum(calls) "
-        "FROM outcomes "
-        f"WHERE {where(period)} AND side = $side AND field IS NOT DISTINCT FROM $field AND aspect = $aspect "
-        "GROUP BY ALL ORDER BY 1",
-        subject._asdict() | {"side": finding.side, "field": field, "aspect": aspect, "start": period.since},
-    )
+    start_of_step = f"floor((epoch(window_start) - $start) / {step:d}) * {step:d} + $start"
+    renamed = aliases.load_fields(reader.db).get(aliases.Scope(*subject, finding.side), {})
+    earlier = [old for old, new in renamed.items() if new == field]
+    wanted = "side = $side AND aspect = $aspect AND (field IS NOT DISTINCT FROM $field OR field IN $earlier)"
+    values = {
+        "side": finding.side,
+        "field": field,
+        "aspect": aspect,
+        "earlier": earlier,
+        "start": period.since,
+    }
+    rows = outcomes.select(reader, subject, period, f"{start_of_step}, sum(calls)", wanted, **values)
     seen: dict[float, Aspect] = {}
-    for start, name, calls in rows:
-        counts = seen.setdefault(start, Aspect())
-        if name is None:
-            counts.calls = calls
-        else:
-            counts.outcomes[name] = calls
+    for _, path, _, name, start, calls in sorted(rows, key=lambda row: row[4]):
+        if path == field:
+            seen.setdefault(start, Aspect()).add(name, calls)
     points = {
         start: (counts.quantile(0.5) or 0.0) if outcome is None else counts.shares.get(outcome, 0.0)
         for start, counts in seen.items()

@@ -1,9 +1,14 @@
 """When a tool's fields gained or lost a type or format. Like the diff, this describes and never alerts."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Final, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
+
+import numpy as np
 
 from toolpulse.calls import WINDOW
+from toolpulse.profile.arrays import Array
+from toolpulse.store.queries import outcomes
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, where
 
@@ -11,28 +16,9 @@ from toolpulse.store.queries.scope import Period, Subject, where
 MIN_DUE: Final = 30
 MIN_SIGHTINGS: Final = 10  # fewer say too little of how often it is due
 
-# A spell is a run of windows in which a field had an outcome. `reached` counts the tool's successful calls.
-_SPELLS: Final = f"""
-    WITH traffic AS (
-        SELECT window_start, calls - errors AS answered,
-            sum(calls - errors) OVER (ORDER BY window_start) AS reached, sum(calls - errors) OVER () AS total
-        FROM windows WHERE {{scope}}
-    ), sightings AS (
-        SELECT side, field, aspect, outcome, window_start, calls, reached - answered AS began, reached, total
-        FROM outcomes JOIN traffic USING (window_start)
-        WHERE {{scope}} AND aspect IN ('type', 'format') AND outcome IS NOT NULL AND calls > 0
-    ), gaps AS (
-        SELECT *, (began - lag(reached) OVER (same ORDER BY window_start)) * sum(calls) OVER same
-            / greatest(max(reached) OVER same - min(began) OVER same, 1) AS missed
-        FROM sightings WINDOW same AS (PARTITION BY side, field, aspect, outcome)
-    ), spells AS (
-        SELECT *, count(*) FILTER (missed >= {MIN_DUE})
-            OVER (PARTITION BY side, field, aspect, outcome ORDER BY window_start) AS spell
-        FROM gaps
-    )
-    SELECT side, field, aspect, outcome, epoch(min(window_start)), epoch(max(window_start)),
-        sum(calls), min(began), max(reached), max(total)
-    FROM spells GROUP BY side, field, aspect, outcome, spell"""
+_SIGHTED: Final = "aspect IN ('type', 'format') AND outcome IS NOT NULL AND calls > 0"
+
+Change = Literal["appeared", "gone"]
 
 
 class SchemaEvent(NamedTuple):
@@ -41,20 +27,44 @@ class SchemaEvent(NamedTuple):
     field: str | None
     aspect: Literal["type", "format"]
     outcome: str
-    change: Literal["appeared", "gone"]
+    change: Change
 
 
 def schema_events(reader: Reader, subject: Subject, period: Period) -> list[SchemaEvent]:
     """Newest first."""
-    events = []
-    rows = reader.rows(_SPELLS.format(scope=where(period)), subject._asdict())
-    for side, field, aspect, outcome, first, last, calls, began, reached, total in rows:
-        rate = calls / max(reached - began, 1) if calls >= MIN_SIGHTINGS else 0.0
-        if began * rate >= MIN_DUE:
-            events.append(SchemaEvent(first, side, field, aspect, outcome, "appeared"))
-        if (total - reached) * rate >= MIN_DUE:
-            events.append(SchemaEvent(last + WINDOW, side, field, aspect, outcome, "gone"))
+    query = f"SELECT epoch(window_start), calls - errors FROM windows WHERE {where(period)} ORDER BY 1"
+    starts, answered = np.array(reader.rows(query, subject._asdict()), float).reshape(-1, 2).T
+    sightings: dict[tuple[Any, ...], Array] = defaultdict(lambda: np.zeros(len(starts)))
+    columns = "list(epoch(window_start)), list(calls)"
+    for *key, windows, calls in outcomes.select(reader, subject, period, columns, _SIGHTED):
+        known = np.isin(windows, starts)  # a commit may fall between the two queries
+        np.add.at(sightings[*key], np.searchsorted(starts, windows)[known], calls[known])
+    events = [
+        SchemaEvent(time, side, field, aspect, outcome, change)
+        for (side, field, aspect, outcome), calls in sightings.items()
+        for time, change in _comings_and_goings(starts, answered, calls)
+    ]
     return sorted(_outermost(events), key=lambda e: (-e.time, e.side, e.field or "", e.change, e.outcome))
+
+
+def _comings_and_goings(starts: Array, answered: Array, calls: Array) -> Iterator[tuple[float, Change]]:
+    """Given each window's start, successful calls, and calls with one outcome."""
+    if not len(seen := np.flatnonzero(calls)):
+        return
+    reached = answered.cumsum()
+    began = reached - answered
+
+    def rate(windows: Array) -> float:
+        return float(calls[windows].sum() / max(reached[windows[-1]] - began[windows[0]], 1))
+
+    missed = (began[seen[1:]] - reached[seen[:-1]]) * rate(seen)
+    for spell in np.split(seen, np.flatnonzero(missed >= MIN_DUE) + 1):
+        if calls[spell].sum() < MIN_SIGHTINGS:
+            continue
+        if began[spell[0]] * rate(spell) >= MIN_DUE:
+            yield float(starts[spell[0]]), "appeared"
+        if (reached[-1] - reached[spell[-1]]) * rate(spell) >= MIN_DUE:
+            yield float(starts[spell[-1]]) + WINDOW, "gone"
 
 
 def _outermost(events: list[SchemaEvent]) -> Iterator[SchemaEvent]:

@@ -1,9 +1,9 @@
 """Reads one tool's outcomes at a fraction of the view's cost.
 
-The view opens the files of every day kept, and sums each window's rows before a query can sum them again.
+The view opens the files of every day kept, renames fields row by row, and sums each window's rows before a
+query can sum them again.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import duckdb
@@ -15,19 +15,25 @@ from toolpulse.store.tables import OUTCOMES
 
 
 def select(
-    reader: Reader, subject: Subject, period: Period, query: str, values: Mapping[str, object] | None = None
+    reader: Reader, subject: Subject, period: Period, columns: str, condition: str = "true", **values: object
 ) -> list[tuple[Any, ...]]:
-    """Runs a query over `counts`, which is like `outcomes` but may hold a window's count in several rows."""
+    """Rows of side, field, aspect, outcome and `columns`, grouped by all that is no aggregate.
+
+    A field has today's name, and comes once for each name that it was stored under.
+    """
 
     def work(duck: duckdb.DuckDBPyConnection) -> list[tuple[Any, ...]]:
         files = catalog.overlapping(reader.db, OUTCOMES.name, period.since, period.until)
         stored = views.narrowed(reader.layout, OUTCOMES, files, aliases.names_of(reader.db, subject.tool))
-        counts = f"""
-            SELECT window_start, s.side, coalesce(a.new_name, field) AS field, aspect, outcome, calls
-            FROM (FROM ({stored}) WHERE {where(period)}) s LEFT JOIN (
-                FROM aliases WHERE kind = 'field' AND tool = $tool AND environment = $environment
-            ) a ON a.side = s.side AND a.old_name = field"""
-        asked = duck.execute(f"WITH counts AS ({counts}) {query}", {**subject._asdict(), **(values or {})})
-        return asked.fetchall()
+        query = f"""SELECT side, field, aspect, outcome, {columns} FROM ({stored})
+            WHERE {where(period)} AND ({condition}) GROUP BY ALL"""
+        found = duck.execute(query, subject._asdict() | values).fetchnumpy()  # a list comes as one array
+        return list(zip(*(column.tolist() for column in found.values()), strict=True))
 
-    return reader.run(work)
+    renamed = {
+        (scope.side, old): new
+        for scope, names in aliases.load_fields(reader.db).items()
+        if scope[:2] == subject
+        for old, new in names.items()
+    }
+    return [(side, renamed.get((side, field), field), *rest) for side, field, *rest in reader.run(work)]

@@ -24,6 +24,13 @@ class Aspect:
     calls: float = 0.0
     outcomes: dict[str, float] = dataclasses.field(default_factory=dict)
 
+    def add(self, outcome: str | None, calls: float) -> None:
+        """A stored row without an outcome holds the total."""
+        if outcome is None:
+            self.calls += calls
+        else:
+            self.outcomes[outcome] = self.outcomes.get(outcome, 0.0) + calls
+
     @property
     def shares(self) -> dict[str, float]:
         """Commonest first."""
@@ -77,15 +84,11 @@ class FieldStats:
 
 def field_table(reader: Reader, subject: Subject, period: Period) -> list[FieldStats]:
     """Answers first, then requests, then the call itself; each in order of path."""
-    query = "SELECT side, field, aspect, outcome, sum(calls) FROM counts GROUP BY ALL"
-    rows = outcomes.select(reader, subject, period, query)
+    rows = outcomes.select(reader, subject, period, "sum(calls)")
     table: dict[tuple[str, str | None], FieldStats] = {}
     for side, path, name, outcome, calls in rows:
-        aspect = table.setdefault((side, path), FieldStats(side, path)).aspects.setdefault(name, Aspect())
-        if outcome is None:
-            aspect.calls = calls
-        else:
-            aspect.outcomes[outcome] = calls
+        stats = table.setdefault((side, path), FieldStats(side, path))
+        stats.aspects.setdefault(name, Aspect()).add(outcome, calls)
     return sorted(table.values(), key=reading_order)
 
 
