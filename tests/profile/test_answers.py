@@ -1,6 +1,6 @@
 import pytest
 
-from toolpulse.profile.answers import contents, is_error_body
+from toolpulse.profile.answers import Contents, contents, is_error_body
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from toolpulse.profile.answers import contents, is_error_body
     ],
 )
 def test_contents(body, empty, results, path):
-    assert contents(body) == (empty, results, path)
+    assert contents(body) == Contents(empty, results, path)
 
 
 @pytest.mark.parametrize(

@@ -86,5 +86,7 @@ def _with_room(waiting: dict[str, T]) -> dict[str, T]:
 
 
 def _half(call: Call) -> _Half:
-    found = None if call.failed or call.response is UNKNOWN else contents(call.response)
-    return _Half(call.tool, call.time, found and (0 if found.empty else found.results))
+    if call.failed or call.response is UNKNOWN:
+        return _Half(call.tool, call.time, None)
+    found = contents(call.response)
+    return _Half(call.tool, call.time, 0 if found.empty else found.results)

@@ -37,6 +37,7 @@ class _Commit:
 @contextmanager
 def open_monitor(settings: Settings, *, sends: bool) -> Iterator["Monitor"]:
     """Holds the folder's lock. Alerts are queued only if it `sends`."""
+    pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own would keep what it frees from numpy
     with Store(settings) as store:
         yield Monitor(settings, store, sends)
 
@@ -106,7 +107,7 @@ class Monitor:
 
     def _prepare(self) -> _Commit:
         pipeline = self.pipeline
-        streams = [stream for stream in pipeline.streams.values() if stream.changed]
+        streams = [stream for _, stream in sorted(pipeline.streams.items()) if stream.changed]
         for stream in streams:
             stream.watch.refresh_findings()
         pipeline.file_reports()

@@ -19,7 +19,7 @@ from toolpulse.redact import redact
 from toolpulse.store.tables import MICROSECONDS, TABLES, TIME
 
 _COPIED: Final = [name for name in TABLES["calls"].schema.names if name in Call.__struct_fields__]
-_LABELS: Final = ("side", "field", "aspect", "outcome")
+_LABELS: Final = ("side", "field", "aspect")
 
 
 class Rows:
@@ -58,7 +58,7 @@ class Rows:
     ) -> None:
         counts = np.array([widened(sums, len(labels.stored)) for sums in windows.values()]) * labels.stored
         rows, cells = np.nonzero(counts)
-        frame = labels.table.take(cells).append_column("calls", pa.array(counts[rows, cells]))
+        frame = labels.of(cells).append_column("calls", pa.array(counts[rows, cells]))
         frame = frame.append_column("window_start", _times(np.array(list(windows))[rows]))
         constants = {"tool": tool, "environment": environment, "profile_version": PROFILE_VERSION}
         for name, value in constants.items():
@@ -94,9 +94,13 @@ class Labels:
         ]
         self.stored: Array = np.array(wanted)[layout.signal_of]
         by_signal = ([field.root for field in fields], [field.name for field in fields], aspects)
+        self._signals = pa.table([pa.array(names, pa.string()) for names in by_signal], names=_LABELS)
         outcomes = [bins.label(name) if isinstance(name, int) else name for name in layout.outcomes]
-        columns = [pa.array(names, pa.string()).take(layout.signal_of) for names in by_signal]
-        self.table = pa.table([*columns, pa.array(outcomes, pa.string())], names=_LABELS)
+        self._outcomes = pa.array(outcomes, pa.string())
+
+    def of(self, cells: Array) -> pa.Table:
+        signals = self._signals.take(self.layout.signal_of[cells])
+        return signals.append_column("outcome", self._outcomes.take(cells))
 
 
 def _hex(shape: int) -> str | None:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,6 @@ class Layout:
         self.is_outcome: Array = self.seen_of != np.arange(self.width)
         self._masks: dict[tuple[Aspect, ...], Array] = {}
         self._cell_masks: dict[tuple[Aspect, ...] | str, Array] = {}
-        self._order = np.argsort(self.signal_of, kind="stable")
-        self._alive, self._starts = np.unique(self.signal_of[self._order], return_index=True)
 
     def field(self, signal: Signal) -> Field:
         return self.vocabulary.fields[signal.field]
@@ -56,12 +55,17 @@ class Layout:
 
     def per_signal(self, by_cell: Array, axis: int = -1) -> Array:
         """Sum each signal's cells."""
-        sums = np.add.reduceat(by_cell.take(self._order, axis), self._starts, axis)
-        if len(self._alive) == len(self.signals):
-            return sums
-        padded = np.zeros_like(sums, shape=_resized(sums.shape, axis, len(self.signals)))
-        np.moveaxis(padded, axis, 0)[self._alive] = np.moveaxis(sums, axis, 0)
-        return padded
+        cells_first = by_cell.swapaxes(0, axis)
+        sums: Array = self._membership @ cells_first.reshape(self.width, -1)
+        return sums.reshape(len(self.signals), *cells_first.shape[1:]).swapaxes(0, axis)
+
+    @cached_property
+    def _membership(self) -> Any:
+        """Signals by cells."""
+        from scipy.sparse import csc_array  # slow to load, and most commands never get here
+
+        columns = (self.signal_of.astype(np.int32), np.arange(self.width + 1, dtype=np.int32))
+        return csc_array((np.ones(self.width, np.float32), *columns), (len(self.signals), self.width))
 
     @cached_property
     def binned(self) -> Array:
@@ -94,9 +98,3 @@ class Layout:
     @cached_property
     def birth_windows(self) -> set[float]:
         return {field.born // WINDOW for field in self.vocabulary.fields}
-
-
-def _resized(shape: tuple[int, ...], axis: int, size: int) -> list[int]:
-    resized = list(shape)
-    resized[axis] = size
-    return resized

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Final
 
 import msgspec
@@ -72,7 +73,10 @@ class Profiler:
 
     def _profile(self, calls: Sequence[Call], times: Array, late: Array) -> Profile:
         beats = self.rhythm.follow(calls, times.tolist(), late.tolist())
-        head, retry, _, place, wait, settled = np.array([beat[:6] for beat in beats], float).T
+        head, retry, place, wait, settled = (
+            np.fromiter(map(attrgetter(name), beats), float, len(beats))
+            for name in ("head", "retry", "place", "wait", "settled")
+        )
         heads, leading = head > 0, (head > 0) & (place == 0)
         leaders = np.flatnonzero(leading & ~late)
         seeds = np.array([beats[leader].burst * 2654435761 >> 16 for leader in leaders.tolist()], np.intp)

@@ -6,7 +6,7 @@ one retry. A *burst* is one caller's calls in quick succession, which tend to be
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Final, Generic, NamedTuple, TypeVar
+from typing import Final, Generic, TypeVar
 from zlib import crc32
 
 import msgspec
@@ -66,7 +66,7 @@ class Burst(msgspec.Struct, array_like=True, gc=False):
     size: int = 0
 
 
-class Beat(NamedTuple):
+class Beat(msgspec.Struct, frozen=True, gc=False):
     """One call's place among the others."""
 
     head: bool  # it begins a chain

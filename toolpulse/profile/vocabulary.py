@@ -7,6 +7,7 @@ has one more cell, with the outcome None, for the calls in which it was seen at 
 
 from collections.abc import Iterator
 from enum import StrEnum
+from functools import cache
 from typing import Final, Literal
 
 import msgspec
@@ -86,12 +87,18 @@ class Field(msgspec.Struct, dict=True):
             yield from child.descendants()
 
 
-class Signal(msgspec.Struct, array_like=True):
+class Signal(msgspec.Struct, array_like=True, gc=False):
     id: int
     field: int
     aspect: Aspect
     seen: int  # its cell for None
     cells: dict[str | int, int] = {}
+
+
+@cache
+def _shared(number: int) -> int:
+    """One object for each number. A copy for each tool would add 5% to the monitor's memory."""
+    return number
 
 
 class Vocabulary(msgspec.Struct, dict=True):
@@ -107,6 +114,8 @@ class Vocabulary(msgspec.Struct, dict=True):
         for signal in self.signals[1:]:
             if signal.seen != VOID:
                 self.fields[signal.field].signals[signal.aspect] = signal
+                signal.id, signal.seen = _shared(signal.id), _shared(signal.seen)
+                signal.cells.update(zip(signal.cells, map(_shared, signal.cells.values()), strict=True))
         if not self.fields:
             self.fields += [Field(number, root, (), None, 0.0) for number, root in enumerate(ROOTS)]
             self.signals.append(Signal(VOID, 0, Aspect.TRAFFIC, self._new_cell()))

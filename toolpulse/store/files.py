@@ -53,7 +53,9 @@ class Files:
         if days.null_count:
             raise ValueError(f"Every row of {table.name} needs its {table.time}")
         now = time.time()
-        return [self._write(table, frame.filter(pc.equal(days, day)), now) for day in pc.unique(days)]
+        if len(distinct := pc.unique(days)) == 1:  # a filter would copy it
+            return [self._write(table, frame, now)]
+        return [self._write(table, frame.filter(pc.equal(days, day)), now) for day in distinct]
 
     def settle(self) -> None:
         """Moves staged files that the catalog records into place, and discards the rest."""
@@ -188,7 +190,9 @@ class Files:
     def _write(self, table: Table, frame: pa.Table, stored_at: float) -> DataFile:
         # Sorted, a query for one tool skips the row groups of all the others.
         order = ["tool", table.time] if table.has_tool else [table.time]
-        frame = frame.sort_by([(column, "ascending") for column in order])
+        places = pc.sort_indices(frame, [(column, "ascending") for column in order]).to_numpy()
+        if (places[1:] < places[:-1]).any():  # a large commit comes sorted, and is spared the copy
+            frame = frame.take(places)
         staged = self.layout.staging / f"{uuid.uuid4().hex}.parquet"
         pq.write_table(
             frame, staged, row_group_size=ROW_GROUP_ROWS, compression="zstd", write_page_checksum=True
