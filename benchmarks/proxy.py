@@ -21,13 +21,13 @@ from toolpulse.store import tools
 from toolpulse.store.queries.reader import Reader
 
 CONNECTIONS = 16
-ROUNDS = 7
-ROUND_SECONDS = 2
+ROUNDS = 31  # many short ones, since a shared machine's speed drifts within seconds
+ROUND_SECONDS = 1
 PACED_CONNECTIONS = 32
 PACED_ROUNDS = 3
 PACED_SECONDS = 4
-HTTPS_ROUNDS = 3
-HTTPS_SECONDS = 3
+HTTPS_ROUNDS = 7
+HTTPS_SECONDS = 2
 MOST_WORKERS = 8
 PATIENCE = 120
 

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -17,7 +18,9 @@ from toolpulse.calls import Call
 
 CALLS = 300_000
 DAYS = 8
+ROUNDS = 3
 GROWTH = 10
+MEGABYTES_PER_KIBIBYTE = 1024 / 1e6  # which /proc calls kB
 MOST_TIME_GROWTH = 12
 FEW_TOOLS, FEW_FIELDS, CALLS_PER_TOOL = 3, 20, 1500
 
@@ -41,7 +44,7 @@ def measure(run: Run) -> Iterator[Figure]:
 
     count = write(log, traffic(calls, lambda rng, *_: rng.choice(pages)))
     full = replay(log)
-    yield against_genson("2.3 KB", log, count, full)
+    yield against_genson("2.3 KB", log, count, run.scaled(ROUNDS))
 
     write(log, traffic(calls // GROWTH, lambda rng, *_: rng.choice(pages)))
     tenth = replay(log)
@@ -50,7 +53,7 @@ def measure(run: Run) -> Iterator[Figure]:
     yield Figure("Ten times the calls: peak memory", full.megabytes / tenth.megabytes, "×", detail=detail)
 
     count = write(log, traffic(calls // 2, simulation.catalogue))
-    yield against_genson("0.8 KB", log, count, replay(log))
+    yield against_genson("0.8 KB", log, count, run.scaled(ROUNDS))
 
     def wide(tools: int, fields: int) -> Cost:
         each, answer = run.scaled(CALLS_PER_TOOL, 20), simulation.record_of(fields)
@@ -93,7 +96,7 @@ def cost(*arguments: str | Path) -> Cost:
             time.sleep(0.02)
     if process.returncode:
         raise RuntimeError(f"{arguments} exited with {process.returncode}")
-    return Cost(time.monotonic() - began, peak / 1000)
+    return Cost(time.monotonic() - began, peak * MEGABYTES_PER_KIBIBYTE)
 
 
 def peak_kilobytes(pid: int = os.getpid()) -> int:
@@ -101,14 +104,15 @@ def peak_kilobytes(pid: int = os.getpid()) -> int:
     return next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0)
 
 
-def against_genson(size: str, log: Path, calls: int, ours: Cost) -> Figure:
-    theirs = cost("-c", GENSON_ALONE, log)
+def against_genson(size: str, log: Path, calls: int, rounds: int) -> Figure:
+    turns = [(replay(log).seconds, cost("-c", GENSON_ALONE, log).seconds) for _ in range(rounds)]
+    ours, theirs = (calls / statistics.median(seconds) for seconds in zip(*turns, strict=True))
     return Figure(
         f"`replay` against `json.loads` and genson alone, {size} answers",
-        theirs.seconds / ours.seconds,
+        statistics.median(genson / own for own, genson in turns),
         "×",
         at_least(1),
-        f"{calls / ours.seconds:,.0f} against {calls / theirs.seconds:,.0f} calls/s, over {calls:,} calls",
+        f"{ours:,.0f} against {theirs:,.0f} calls/s, over {calls:,} calls",
     )
 
 

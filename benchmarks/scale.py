@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.figures import Figure, Run, under
-from benchmarks.replay import peak_kilobytes
+from benchmarks.replay import MEGABYTES_PER_KIBIBYTE, peak_kilobytes
 from benchmarks.simulation import START, record_of, traffic
 from toolpulse.calls import DAY, WINDOW
 from toolpulse.config import Settings
@@ -37,7 +37,7 @@ def measure(run: Run) -> Iterator[Figure]:
     detail = f"the slowest of {WINDOWS}; storing it then takes {max(found['commits']):.1f} s"
     yield Figure(f"{name}: window close", max(found["closes"]), "s", under(5), detail)
     yield Figure(f"{name}: restart", found["ready_at"] - began, "s", under(10), "from process start")
-    yield Figure(f"{name}: peak memory", found["kilobytes"] / 1000, "MB", under(1000))
+    yield Figure(f"{name}: peak memory", found["kilobytes"] * MEGABYTES_PER_KIBIBYTE, "MB", under(1000))
 
 
 def settings(folder: Path) -> Settings:
