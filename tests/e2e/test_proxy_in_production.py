@@ -241,6 +241,7 @@ def test_the_addon_captures_in_stock_mitmdump(tmp_path, root, secure_tool):
             wait_for(lambda: running_proxy(data), 60)
             urls = [secure_tool.url, f"https://127.0.0.1:{port}"]
             result = toolpulse("exec", "--data-dir", data, "--", sys.executable, "-c", script, *urls)
+            assert httpx.get(running_proxy(data).url + "/.toolpulse/live", trust_env=False).text == "ok\n"
         finally:
             mitmdump.terminate()
     assert result.stdout == "[200, 502]\n", result.stderr

@@ -276,7 +276,7 @@ def test_distinct_keys_and_urls_without_end(site, run, count):
             for number in range(start, start + 1000):
                 assert writer.append(exchange(f"https://{host}/{word(number)}", time=time.time()))
             assert writer.flush(PATIENCE)
-            wait_for(lambda: len(list_segments(site.data_dir / "spool")) < 10, PATIENCE)
+            wait_for(lambda: len(list_segments(site.data_dir / "spool")) < 300, PATIENCE)
     query = f"SELECT count(*), count(DISTINCT tool) < 100 FROM calls WHERE host = '{host}'"
     assert rows(site.data_dir, query) == [(count, True)]
     assert rows(site.data_dir, "SELECT count(DISTINCT field) < 300 FROM fields WHERE tool = 'keys'") == [

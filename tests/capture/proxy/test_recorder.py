@@ -89,3 +89,23 @@ def test_leaving_in_mid_answer_is_a_timeout_only_after_silence(addon, tmp_path, 
     addon.error(flow)
     (record,), _ = spooled(addon, tmp_path)
     assert (record.meta.get("error"), record.meta["response_skipped"]) == (error, "incomplete")
+
+
+def test_a_crowd_of_large_bodies_flows_on_and_only_some_are_copied(addon, tmp_path, monkeypatch):
+    large = bytes(2 * exchange.SMALL_COPY_BYTES)
+    monkeypatch.setattr(exchange, "ALL_COPIES_BYTES", len(large))
+    for bodies in ([large, large, large, b"{}"], [large]):
+        flows = [begin(addon) for _ in bodies]
+        for flow, body in zip(flows, bodies, strict=True):
+            answer(addon, flow)
+            assert flow.response.stream(body) == body
+        for flow in flows:
+            addon.response(flow)
+    records, _ = spooled(addon, tmp_path)
+    assert [record.meta.get("response_skipped") for record in records] == [
+        None,
+        None,
+        "too_large",
+        None,
+        None,
+    ]

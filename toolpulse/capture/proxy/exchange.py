@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from typing import Any
 
 from mitmproxy import http
@@ -16,6 +17,9 @@ STALL_SECONDS = 1.0
 # One endless stream must not fill the spool for every other tool.
 STREAM_BYTES_PER_PERIOD = 32 * 1024**2
 STREAM_PERIOD_SECONDS = 60.0
+# Nor must a crowd of large, slow bodies fill the memory. Small ones are always copied.
+ALL_COPIES_BYTES = 96 * 1024**2
+SMALL_COPY_BYTES = 256 * 1024
 
 CAPTURE_ERROR = "capture_error"
 _ID_BYTES = 16
@@ -29,15 +33,16 @@ def new_id() -> str:
 class Tap:
     """A mitmproxy stream callback that hands bytes on at once, and keeps a copy up to a limit."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, all_copies: Callable[[], int]) -> None:
         self.kept: bytearray | None = bytearray()
         self.last_at = time.monotonic()
-        self._limit = limit
+        self._limit, self._all_copies = limit, all_copies
 
     def __call__(self, data: bytes) -> bytes:
         self.last_at = time.monotonic()
         if self.kept is not None:
-            if len(self.kept) + len(data) > self._limit:
+            size = len(self.kept) + len(data)
+            if size > self._limit or (size > SMALL_COPY_BYTES and self._all_copies() > ALL_COPIES_BYTES):
                 self.kept = None
             else:
                 self.kept += data
@@ -85,13 +90,17 @@ class EventTap:
 
 
 class Exchange:
-    def __init__(self, writer: SpoolWriter, meta: dict[str, Any], request_limit: int, response_limit: int):
-        self.request = Tap(request_limit)
+    def __init__(self, writer: SpoolWriter, meta: dict[str, Any], request: Tap, response: Tap) -> None:
+        self.request = request
         self.events: EventTap | None = None
-        self._response = Tap(response_limit)
+        self._response = response
         self._writer = writer
         self._meta = meta
         self._began = time.monotonic()
+
+    @property
+    def copied_bytes(self) -> int:
+        return len(self.request.kept or b"") + len(self._response.kept or b"")
 
     def answered(self, flow: http.HTTPFlow, response: http.Response) -> Tap | EventTap:
         """Takes the response's head, and returns the tap for its body."""

@@ -11,7 +11,7 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from toolpulse.capture.bypass import BypassWatch
 from toolpulse.capture.proxy import headers
-from toolpulse.capture.proxy.exchange import CAPTURE_ERROR, Exchange, new_id
+from toolpulse.capture.proxy.exchange import CAPTURE_ERROR, Exchange, Tap, new_id
 from toolpulse.capture.proxy.hosts import Treatment, Treatments
 from toolpulse.config import Settings
 from toolpulse.redact import scrub_url
@@ -91,7 +91,8 @@ class Recorder:
         if treatment is Treatment.MODEL_API:
             meta["model_api"] = True
             request_limit = self._proxy.max_model_request_bytes
-        exchange = Exchange(self._writer, meta, request_limit, self._proxy.max_body_bytes)
+        taps = Tap(request_limit, self._all_copies), Tap(self._proxy.max_body_bytes, self._all_copies)
+        exchange = Exchange(self._writer, meta, *taps)
         self._exchanges[flow.id] = exchange
         if request.stream:
             _add_tap(request, exchange.request)
@@ -132,6 +133,9 @@ class Recorder:
         self._exchanges.pop(flow.id, None)
         self._writer.count_loss(CAPTURE_ERROR)
         logger.warning("A call was passed on but not recorded (%s).", type(error).__name__)
+
+    def _all_copies(self) -> int:
+        return sum(exchange.copied_bytes for exchange in self._exchanges.values())
 
     def _until_bypassed(self, exchange: Exchange) -> Stream:
         events = exchange.events

@@ -4,10 +4,10 @@ import contextlib
 import logging
 from pathlib import Path
 
-from mitmproxy import addonmanager, connection, ctx, exceptions
+from mitmproxy import addonmanager, connection, ctx, exceptions, http
 from mitmproxy.proxy.mode_specs import RegularMode, ReverseMode, UpstreamMode
 
-from toolpulse.capture.address import ProxyAddress, announce, local_url
+from toolpulse.capture.address import LIVENESS_PATH, ProxyAddress, announce, local_url
 from toolpulse.capture.proxy.connection import NEVER_SECONDS
 from toolpulse.capture.proxy.recorder import Recorder
 from toolpulse.config import Settings, load_settings
@@ -57,6 +57,11 @@ class ToolPulse:
         proxyserver = ctx.master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
         if handler := proxyserver.connections.get(client.id):
             handler.timeout_watchdog.timeout = NEVER_SECONDS
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        request = flow.request
+        if request.path == LIVENESS_PATH and request.method == "GET":
+            flow.response = http.Response.make(200, "ok\n", {"Content-Type": "text/plain"})
 
     def done(self) -> None:
         self._announcement.close()
