@@ -125,3 +125,16 @@ def test_a_bad_entry_and_a_cut_end_are_reported_and_the_rest_loads(load):
 def test_an_archive_pasted_with_a_remark_and_a_fence(load):
     text = archive(entry(), indent=1)
     assert load(f"// from staging\n```json\n{text}\n```\n") == load(text)
+
+
+@pytest.mark.parametrize("between", ["", "\r\n\ufeff"])
+def test_archives_that_were_joined_give_all_their_calls(load, between):
+    calls, problems = load(between.join(archive(entry(time=time), indent=1) for time in (1, 2, 3)))
+    assert ([call.duration_ms for call in calls], problems) == ([1, 2, 3], [])
+
+
+def test_an_archive_in_a_legacy_encoding_loads_with_a_remark(tmp_path):
+    text = archive(entry(content={"mimeType": "text/plain", "text": "café"}), ensure_ascii=False)
+    (tmp_path / "old.har").write_bytes(text.encode("cp1252"))
+    [_], [remark] = replay(tmp_path / "old.har")
+    assert "not UTF-8" in remark

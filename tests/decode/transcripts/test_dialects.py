@@ -253,3 +253,10 @@ def test_a_value_of_any_type_in_any_place_ends_no_reading(file, dialect):
     calls = read_files([file], Decoder(Settings(data_dir=file.parent)), problems.append, lambda *_: None)
     assert "the last" in [call.error for call in calls]
     assert not problems
+
+
+def test_lines_of_another_format_in_a_joined_file_are_counted_as_left_out(tmp_path):
+    first, second = OpenClaw().call(), Codex().call()
+    first.entries += second.entries
+    first.save(tmp_path / "joined.jsonl")
+    assert list(report_of(tmp_path / "joined.jsonl").bad_lines.values()) == [len(second.entries)]

@@ -27,6 +27,7 @@ INLINE_SCHEMES: Final = ("data:", "blob:")
 _START = re.compile(r'(?:(?:#|//|```).*+\s*+)*+\{\s*(?:"[^"]*"\s*:\s*"[^"]*"\s*,\s*)*"log"\s*:\s*\{')
 _LOG_MEMBER = re.compile(r'"(?:entries|creator|pages)"\s*:')
 _CHARSET = re.compile(r";\s*charset=[^;]*", re.IGNORECASE)
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _ENTRIES = re.compile(r'"entries"\s*:\s*\[')
 
 
@@ -71,6 +72,8 @@ class Har(FileFormat):
         treatments = Treatments(context.settings.proxy)
         with source.text() as text:
             for number, (line, entry) in enumerate(split_objects(text, _ENTRIES), 1):
+                if not entry.isascii() and _UNDECODED.search(entry):
+                    source.note("it is not UTF-8, so some characters are replaced. Save it as UTF-8.")
                 try:
                     yield as_the_proxy_would(_record(parse_entry(entry), source), treatments)
                 except EntryError as error:

@@ -13,20 +13,23 @@ _STRAY = re.compile(r"[^\s,\ufeff]")
 def split_objects(text: IO[str], inside: re.Pattern[str] | None = None) -> Iterator[tuple[int, str]]:
     """The text of each outermost object, with the line that it starts on.
 
-    With `inside`, which matches up to an array's opening bracket, only that array's objects.
+    With `inside`, which matches up to an array's opening bracket, only the objects of each such array.
     Anything between objects that is not a comma is yielded too, for the caller to refuse.
     """
     buffer, position, start, line = "", 0, 0, 1
     arrays = depth = 0
-    if inside:
-        while not (opening := inside.search(buffer)):
-            if not (more := _read_more(text, buffer)):
-                raise DamagedError("it has no list of entries")
-            buffer += more
-        position = start = opening.end()
-        line += buffer.count("\n", 0, start)
-        arrays = 1
+    has_opened = False
     while True:
+        if inside and not arrays:
+            while not (opening := inside.search(buffer, start)):
+                if not (more := _read_more(text, buffer)):
+                    if has_opened:
+                        return
+                    raise DamagedError("it has no list of entries")
+                buffer += more
+            line += buffer.count("\n", start, opening.end())
+            position = start = opening.end()
+            arrays, has_opened = 1, True
         found = _UP_TO_BRACKET.match(buffer, position)
         if found is None:
             buffer, position, start = buffer[start:], position - start, 0
@@ -54,8 +57,6 @@ def split_objects(text: IO[str], inside: re.Pattern[str] | None = None) -> Itera
             arrays += 1
         else:
             arrays = max(0, arrays - 1)
-            if inside and not arrays:
-                return
 
 
 def _read_more(text: IO[str], held: str) -> str:

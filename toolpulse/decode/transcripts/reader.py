@@ -45,7 +45,7 @@ class Reader:
         return self._dialect is None and self.state.entries + self.state.bad_lines >= MOST_UNRECOGNISED
 
     def read(self, line: Line) -> list[Event]:
-        """Entries of unknown types give nothing. A line that is no JSON object raises EntryError."""
+        """Entries of unknown types give nothing. Bad JSON, or another dialect's, raises EntryError."""
         try:
             return self._read(parse_entry(line.text))
         except EntryError:
@@ -62,11 +62,14 @@ class Reader:
             if entry["kind"] == "event" and "row" in entry:
                 entry = parse_entry(text_of(mapping(entry["row"]).get("event_json")))
         self.state.entries += 1
-        if self._dialect is None:
+        if not (self._dialect and self._dialect.recognises(entry)):
             found = next((dialect for dialect in DIALECTS.values() if dialect.recognises(entry)), None)
-            if found is None:
-                return []
-            self._dialect, self.state.dialect = found(self.state), found.name
+            if found and self._dialect:
+                raise EntryError(f"it is from {found.name}. Keep each transcript in a file of its own.")
+            if found:
+                self._dialect, self.state.dialect = found(self.state), found.name
+        if self._dialect is None:
+            return []
         try:
             return list(self._dialect.read(entry))
         except RecursionError:
