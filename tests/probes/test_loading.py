@@ -148,3 +148,31 @@ def test_every_key_is_documented_and_every_documented_file_loads(tmp_path):
     for example in examples:
         variables = dict.fromkeys(re.findall(r"\$\{(\w+)\}", example), "secret")
         assert load([write(tmp_path, example)], settings, variables).checked()
+
+
+@pytest.mark.parametrize(
+    ("written", "phrase"),
+    [
+        ("\u201cSorry, no\u201d", "Sorry, no"),
+        ("[\u2018I don\u2019t know\u2019]", "I don\u2019t know"),
+        ("\u201eleider\u201c", "leider"),
+        ("\u201cARR\u201d is unknown", "\u201cARR\u201d is unknown"),
+        ("as an AI  # a remark", "as an AI"),
+        ('"sorry, ticket #4"', "sorry, ticket #4"),
+    ],
+)
+def test_a_phrase_is_read_as_it_was_meant(tmp_path, written, phrase):
+    probe = probe_of(tmp_path, f"{FILE}      never_contains: {written}\n")
+    assert probe.definition.expect.never_contains == [phrase]
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ("sorry, as an AI", "has a comma"),
+        ("ticket #4421", "a # cuts"),
+        ("[\u201cno, never\u201d]", "not closed"),
+    ],
+)
+def test_a_phrase_that_would_be_misread_is_refused(tmp_path, written, cause):
+    assert re.match(f"FILE:10: .*{cause}", problem(tmp_path, f"{FILE}      never_contains: {written}\n"))

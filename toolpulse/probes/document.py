@@ -18,6 +18,10 @@ MERGE_KEY: Final = "<<"
 Key = tuple[str | int, ...]
 
 _VARIABLE: Final = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_TIGHT_COMMENT: Final = re.compile(r"[ \t]+#(\w)")
+_CURLY_QUOTED: Final = re.compile(
+    r"(?:[\u201c\u201e]|\u2018(?!.*\u2019\W))([^\u201c\u201d]*?)([\u201c\u201d\u2019]?)", re.DOTALL
+)
 _JSON_SCALAR: Final = re.compile(r"true|false|null|-?(?:0|[1-9]\d{0,99})(?:\.\d+)?(?:[eE][-+]?\d{1,2})?")
 
 
@@ -83,7 +87,8 @@ class Document:
         if isinstance(node, yaml.SequenceNode):
             return [self._read(item, (*key, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.ScalarNode):
-            text = _VARIABLE.sub(lambda found: self._variable(found, node), node.value)
+            written = node.value if node.style else self._as_meant(node)
+            text = _VARIABLE.sub(lambda found: self._variable(found, node), written)
             return Unquoted(text) if not node.style and text == node.value else text
         values: dict[str, Any] = {}
         for name, item in node.value:
@@ -94,6 +99,20 @@ class Document:
             self._lines[*key, name.value] = name.start_mark.line + 1
             values[name.value] = self._read(item, (*key, name.value))
         return values.pop(MERGE_KEY) | values if isinstance(values.get(MERGE_KEY), dict) else values
+
+    def _as_meant(self, node: yaml.ScalarNode) -> str:
+        """Text without YAML's quotes may have a word processor's, or have lost its end to a comment."""
+        text: str = node.value
+        after = _TIGHT_COMMENT.match(node.end_mark.buffer or "", node.end_mark.pointer)
+        if text and after and (" " in text or after[1].isdigit()):
+            raise self._refusal(
+                node, "a # cuts this text short; put quotes around it, or a space after the #"
+            )
+        if quoted := _CURLY_QUOTED.fullmatch(text):
+            if not quoted[2]:
+                raise self._refusal(node, 'this curly quote is not closed; use straight ones: "like this"')
+            return quoted[1]
+        return text
 
     def _variable(self, found: re.Match[str], node: yaml.Node) -> str:
         escaped, name, default = found.groups()

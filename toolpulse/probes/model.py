@@ -71,6 +71,13 @@ def _filled(text: str) -> str:
     return text.strip()
 
 
+def _one_phrase(value: Any) -> Any:
+    """Several phrases that were read as one would never be found, and so always pass."""
+    if isinstance(value, Unquoted) and ", " in value:
+        raise ValueError("has a comma; write several phrases as [one, two], or put quotes around one")
+    return value
+
+
 _OneOrMore: Final = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Text = Annotated[str, AfterValidator(_filled)]
 Texts = Annotated[list[Text], _OneOrMore]
@@ -147,7 +154,7 @@ class NumberCheck(Part):
 
 class Expect(Part):
     contains: Texts = []
-    never_contains: Texts = []
+    never_contains: Annotated[Texts, BeforeValidator(_one_phrase)] = []
     matches: Annotated[list[Annotated[Text, AfterValidator(_pattern)]], _OneOrMore] = []
     number: Annotated[list[NumberCheck], _OneOrMore] = []
     json_schema: Json = Field(default=None, alias="schema")
