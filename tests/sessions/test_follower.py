@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.support.demo import rows
 from tests.support.transcripts import DIALECTS, OpenClaw, database, git, store, workspace
 from tests.support.upstream import wait_for
 from toolpulse.calls import DAY, Call
@@ -14,6 +15,7 @@ from toolpulse.decode.decoder import Decoder
 from toolpulse.decode.transcripts.reader import Reader
 from toolpulse.monitor.live import Live
 from toolpulse.monitor.monitor import open_monitor
+from toolpulse.monitor.replay import replay
 from toolpulse.sessions import follower, notes
 from toolpulse.spool.folder import list_segments
 from toolpulse.spool.reader import SpoolReader
@@ -219,3 +221,11 @@ def test_a_purge_takes_a_tools_messages_and_leaves_the_counts(rig):
     purge(rig.data_dir, actor="test", tool="records")
     assert ([error.tool for error in rig.report().last_errors], rig.counts()) == (["search"], (1, 2, 2))
     assert b"Ada" not in b"".join(file.read_bytes() for file in rig.data_dir.glob("state*"))
+
+
+def test_calls_that_a_replay_stored_are_not_stored_again_by_following(rig):
+    rig.add("..x")
+    replay(rig.settings, list((rig.folder / "agents").rglob("*.jsonl")))
+    rig.add(".")
+    rig.incidents()
+    assert rows(rig.data_dir, "SELECT count(*), count(DISTINCT id) FROM calls") == [(4, 4)]

@@ -46,6 +46,8 @@ def _breach(layout: Layout, counts: Array, cell: int) -> Breach | None:
     if signal.aspect in _CALL_RULES:
         rule = _CALL_RULES[signal.aspect]
     elif signal.aspect is Aspect.PRESENCE:
+        if outcome != "absent":
+            return None
         rule = "missing"
     elif signal.aspect is Aspect.VALUE:
         rule = "a value of another kind" if outcome == OTHER else f'the new value "{outcome}"'

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from toolpulse import paths
+from toolpulse.detect.baseline import CALLS_TO_LEARN
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.formats import FORMATS
 from toolpulse.profile.layout import Layout
@@ -16,6 +17,7 @@ from toolpulse.profile.walk import ENUM_TRIAL
 
 SIDES: Final[tuple[Literal["request"], Literal["response"]]] = ("request", "response")
 RATES: Final = (Aspect.ERROR, Aspect.ERROR_BODY, Aspect.EMPTY, Aspect.RETRY)
+MOST_ABSENT: Final = 0.99  # rounding to 1 would say that the field is never there
 CALLS_PER_ENUM_VALUE: Final = 20  # with fewer, the values seen are unlikely to be all there are
 
 
@@ -117,6 +119,18 @@ def pin_from(tool: str, environment: str | None, layout: Layout, counts: Array) 
         found = {str(name): counts[cell] / counts[signal.seen] for name, cell in signal.cells.items()}
         return {name: min(1.0, _rounded(share)) for name, share in sorted(found.items()) if share}
 
+    def absent(field: KnownField) -> float:
+        """Absence is counted from first sight. For a new field, add the parent's earlier objects."""
+        signal = field.signals.get(Aspect.PRESENCE)
+        if signal is None or not (seen := counts[signal.seen]):
+            return 0
+        share = shares(field, Aspect.PRESENCE).get("absent", 0)
+        parent = vocabulary.fields[field.parent or 0].signals.get(Aspect.TYPE)
+        objects = counts[parent.cells["object"]] if parent and "object" in parent.cells else 0
+        if seen < CALLS_TO_LEARN and objects > seen + 0.5:
+            share = _rounded(1 - (1 - share) * seen / objects)
+        return min(share, MOST_ABSENT)
+
     def describe(field: KnownField, calls: float) -> dict[str, object]:
         types = shares(field, Aspect.TYPE)
         formats, values = (
@@ -126,7 +140,7 @@ def pin_from(tool: str, environment: str | None, layout: Layout, counts: Array) 
         return {
             "calls": max(1, round(_rounded(calls))),
             "types": types,
-            "absent": shares(field, Aspect.PRESENCE).get("absent", 0),
+            "absent": absent(field),
             "formats": formats,
             "values": values if closed else {},
             "keys_are_data": field.folded,

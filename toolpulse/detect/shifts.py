@@ -86,8 +86,9 @@ def describe_shift(finding: Finding, aspect: Aspect, p: Counts, q: Counts) -> No
         )
         finding.summary = f"{who} is {state} in {finding.after} of calls (normally {finding.before})"
         return
-    ratio = _ratio(p, q)
-    finding.before, finding.after = _typical(q, aspect), _typical(p, aspect)
+    now, usual = _what_moved(p, q)
+    ratio = float(2 ** ((_centre(now) - _centre(usual)) / BINS_PER_DOUBLING))
+    finding.before, finding.after = _typical(usual, aspect), _typical(now, aspect)
     if aspect is Aspect.LATENCY:
         change = f"calls take {times(ratio)} as long"
     elif aspect is Aspect.COUNT:
@@ -100,14 +101,14 @@ def describe_shift(finding: Finding, aspect: Aspect, p: Counts, q: Counts) -> No
     finding.summary = f"{change} (typically {finding.after}, normally {finding.before})"
 
 
-def _ratio(p: Counts, q: Counts) -> float:
-    """For a leap, compare only what moved, since the sample may still hold calls from before it."""
-    gained = {name: share - q.get(name, 0) for name, share in p.items()}
-    lost = {name: share - p.get(name, 0) for name, share in q.items()}
-    leap = _centre(gained) - _centre(lost) if _centre(gained) and _centre(lost) else 0.0
-    return float(
-        2 ** ((leap if abs(leap) >= MOVING_DISTANCE else _centre(p) - _centre(q)) / BINS_PER_DOUBLING)
+def _what_moved(p: Counts, q: Counts) -> tuple[Counts, Counts]:
+    """For a leap, only what was gained and lost, since the sample may still hold calls from before it."""
+    gained, lost = (
+        {name: share - other.get(name, 0) for name, share in side.items() if share > other.get(name, 0)}
+        for side, other in ((p, q), (q, p))
     )
+    leaps = _centre(gained) and _centre(lost) and abs(_centre(gained) - _centre(lost)) >= MOVING_DISTANCE
+    return (gained, lost) if leaps else (p, q)
 
 
 def _sign_change(p: Counts, q: Counts) -> str:
@@ -129,7 +130,8 @@ def _size_change(ratio: float) -> str:
 def _typical(distribution: Counts, aspect: Aspect) -> str:
     numbers = sorted(map(int, distribution))
     running = accumulate(distribution[number] for number in numbers)
-    median = next(number for number, total in zip(numbers, running, strict=True) if total >= 0.5 - 1e-9)
+    half = sum(distribution.values()) / 2 - 1e-9
+    median = next(number for number, total in zip(numbers, running, strict=True) if total >= half)
     return bin_name(median, aspect) + {Aspect.LATENCY: " ms", Aspect.LENGTH: " characters"}.get(aspect, "")
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from toolpulse.calls import MINUTE, WINDOW, Call
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.baseline import Baseline
+from toolpulse.detect.course import SEEN
 from toolpulse.detect.docket import Docket
 from toolpulse.detect.history import History
 from toolpulse.detect.likeness import Likeness
@@ -163,14 +164,22 @@ class Watch:
             state.window, state.window_calls = _no_counts(), 0
 
     def healthy_counts(self) -> Array:
-        """The baseline with the open window, less the alarmed signals and the fields that came with them."""
+        """The baseline with the open window, less the alarmed signals and the fields that came with them.
+
+        A change that was taken as normal weighs as much as all that came before it.
+        """
         width = self.profiler.layout.width
         alarmed = self._exclude_alarmed()
         window = widened(self.state.window, width).copy()
         window[alarmed] = 0
         counts: Array = self.history.counts(width).sum(axis=0, dtype=float) + window
+        layout, scene = self.profiler.layout, self.scene()
+        for signal in (layout.signals[number] for number in {c.signal for c in self.state.memory.changes}):
+            for normal in scene.new_normals(signal) if signal.seen != VOID else ():
+                weight = max(counts[signal.seen], 1) / max(normal.get(SEEN, 0), 1)
+                for outcome, cell in ((SEEN, signal.seen), *signal.cells.items()):
+                    counts[cell] += weight * normal.get(outcome, 0)
         onset = min((alarm.finding.onset for alarm in self.state.alarms), default=inf)
-        layout = self.profiler.layout
         counts[
             np.array([layout.field(signal).born >= onset for signal in layout.signals])[layout.signal_of]
         ] = 0

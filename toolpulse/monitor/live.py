@@ -13,6 +13,7 @@ from toolpulse.alerts.courier import Courier
 from toolpulse.calls import DAY, MINUTE, WINDOW, Call, Condition
 from toolpulse.capture.bypass import is_bypassed
 from toolpulse.config import Settings
+from toolpulse.decode.transcripts.calls import KIND as TRANSCRIPT
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor import checkpoint
 from toolpulse.monitor.batches import rare_collections
@@ -66,7 +67,7 @@ class Live:
         self._reader: Feed = (open_feed or spool)(self._cursors)
         self._commit_every = commit_every or COMMIT_EVERY
         self._commit_due = self._chores_due = 0.0
-        self._commit_seconds = 0.0
+        self._began, self._commit_seconds = time.time(), 0.0
         self._rule_stamps, self._rules_valid = _stamps(self.settings), True
         self._reviewed = self._stopping = False
         self._spans, self._sampler = SpanExporter(self.settings), Sampler()
@@ -120,6 +121,12 @@ class Live:
         return caught_up
 
     def _take_in(self, items: list[Call | Condition], now: float) -> None:
+        # Following a transcript goes back some hours, to calls that a replay may have stored before this run.
+        old = [c for c in items if isinstance(c, Call) and c.source == TRANSCRIPT and c.time < self._began]
+        if old:
+            times = [call.time for call in old]
+            stored = self.monitor.store.known_ids([call.id for call in old], min(times), max(times))
+            items = [item for item in items if not (isinstance(item, Call) and item.id in stored)]
         if thinned := self._sampler.thin(items):
             self.monitor.pipeline.counts["bodies_skipped", SAMPLED] += thinned
         items.sort(key=lambda item: item.time)

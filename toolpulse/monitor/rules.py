@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import json
+import logging
 import re
 import sys
 from collections.abc import Iterable
@@ -23,6 +24,8 @@ from toolpulse.incidents.policy import Policy
 
 PIN_SUFFIX: Final = ".baseline.json"
 MAX_FILE_BYTES: Final = 16 * 2**20
+
+log = logging.getLogger(__name__)
 
 # As JSON Schema and pydantic name them.
 _RULES_OF_SHAPE = re.compile(
@@ -56,6 +59,9 @@ def load_rules(settings: Settings) -> Rules:
         if (other := sources.setdefault((pin.tool, pin.environment), file)) != file:
             raise ToolPulseError(f"{file}: {other.name} pins the same tool. Remove one of them.")
         rules.pins[pin.tool, pin.environment] = pin
+    for file in sorted(settings.detection.baselines.glob("[!.]*.[jJ][sS][oO][nN]*")):
+        if not file.name.endswith(PIN_SUFFIX) and _is_pin(file):
+            log.warning("%s is not used: a pinned baseline's name ends in %s.", file, PIN_SUFFIX)
     folder = settings.source_file.parent if settings.source_file else Path()
     for rule in settings.tools.values():
         for file in filter(None, (rule.contract, rule.request_contract)):
@@ -63,6 +69,14 @@ def load_rules(settings: Settings) -> Rules:
         if rule.model:
             rules.checks[rule.model] = load_model(rule.model, folder)
     return rules
+
+
+def _is_pin(file: Path) -> bool:
+    try:
+        content = _read_json(file)
+    except ToolPulseError:
+        return False
+    return isinstance(content, dict) and "toolpulse_baseline" in content
 
 
 def rule_files(settings: Settings) -> list[Path]:
