@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from copy import deepcopy
 from xml.etree import ElementTree
 
 import pytest
@@ -136,6 +137,45 @@ def test_an_export_is_stable_leaves_out_a_break_and_protects_from_the_first_call
     assert user.pages(data="new")[0]["findings"][0]["field"] == "items[*].position"
     user.replay(healthy(per_day=600, seed=2, days=1), data="well")
     assert (user.pages(data="well"), user.json("tools", data="well")[0]["state"]) == ([], "pinned")
+
+
+@pytest.mark.parametrize("place", [300, -1])
+def test_a_field_seen_once_is_exported_as_optional(user, place):
+    calls = deepcopy(before(CALLS, ONSET))
+    [call for call in calls if not call.failed][place].response["note"] = "once"
+    user.replay(calls)
+    user.run("baseline", "export")
+    user.run("check", user.log(calls))
+    user.replay(calls, data="new")
+    assert user.pages(data="new") == []
+
+
+def test_an_export_right_after_an_accept_allows_the_new_form(user):
+    calls = before(CALLS, ONSET) + after(CALLS, ONSET)[:30]
+    user.replay(calls)
+    user.run("accept", user.pages()[0]["id"])
+    user.run("baseline", "export")
+    user.run("check", user.log(calls))
+    user.replay(after(CALLS, ONSET), data="new")
+    assert user.pages(data="new") == []
+
+
+def test_check_tells_of_lines_and_baselines_that_it_could_not_use(user, caplog):
+    user.replay(before(CALLS, ONSET))
+    user.run("baseline", "export")
+    (user.folder / "baselines/other.baseline (1).json").write_text('{"toolpulse_baseline": 1}')
+    log = user.log(CALLS[:20])
+    log.write_text(log.read_text() + "\n{cut\n")
+    user.run("check", log, "--junit", "report.xml", code=2)
+    assert len(list(ElementTree.parse(user.folder / "report.xml").iter("error"))) == 1
+    assert "other.baseline (1).json is not used" in caplog.text
+
+
+def test_on_call_can_look_and_bypass_while_the_settings_have_a_mistake(user):
+    user.replay(CALLS)
+    user.configure('[tools.catalogue]\nseverity = "warn"')
+    assert len(user.pages()) == 1
+    assert "bypass is on" in user.run("bypass", "on")
 
 
 def test_check_passes_fails_and_writes_junit(user):

@@ -102,8 +102,8 @@ def _examples(evidence: Evidence) -> Iterator[str]:
 
 
 def _timeline(reader: Reader, incident: Incident, for_vendor: bool) -> list[tuple[float, str]]:
-    events = [(incident.onset, "The first affected call.")]
-    events += [(f.detected_at, f"Detected: {_text(f.summary)}.") for f in incident.findings]
+    events = [(incident.onset, "The change began.")]
+    events += [(f.detected_at, f"Detected: {_text(f.summary).rstrip('.')}.") for f in incident.findings]
     if incident.resolved_at is not None:
         events.append((incident.resolved_at, f"Resolved. {ENDINGS.get(incident.resolution, '')}".strip()))
     if not for_vendor:

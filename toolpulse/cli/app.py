@@ -1,6 +1,7 @@
 """Gathers the commands. Each module in `commands/` has `register(app)`, so a new one needs no edit here."""
 
 import importlib
+import io
 import pkgutil
 import sys
 
@@ -28,6 +29,8 @@ def build() -> typer.Typer:
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
         build()(prog_name="toolpulse")
     except ToolPulseError as error:

@@ -23,3 +23,9 @@ def settings_from(config: Path | None, data_dir: Path | None, **flags: Any) -> "
     from toolpulse.config import load_settings
 
     return load_settings(config, data_dir=data_dir, **flags)
+
+
+def data_dir_from(config: Path | None, data_dir: Path | None) -> Path:
+    from toolpulse.config.loading import load_data_dir
+
+    return load_data_dir(config, data_dir)

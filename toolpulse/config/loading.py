@@ -1,6 +1,7 @@
 """Reads settings from their sources: a file, then the environment, then flags."""
 
 import difflib
+import logging
 import os
 import tomllib
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ FILE_VARIABLE: Final = f"{PREFIX}CONFIG"
 NESTING: Final = "__"
 MAX_FILE_BYTES: Final = 4 * 1024 * 1024
 
+log = logging.getLogger(__name__)
+
 
 class _Variables(Settings, BaseSettings):
     """Tells pydantic-settings which variables there are, and which of them hold JSON."""
@@ -35,6 +38,20 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
     A section's flags come as a dict: `load_settings(data_dir=folder, proxy={"port": 8080})`.
     """
     return _load(settings_file(file), _anchored(_given(flags), Settings, Path()))
+
+
+def load_data_dir(file: Path | None, flag: Path | None) -> Path:
+    """Only the data folder, so that a mistake in another setting doesn't stop on-call in an incident."""
+    try:
+        return load_settings(file, data_dir=flag).data_dir
+    except ToolPulseError as error:
+        if not (given := flag or os.environ.get(f"{PREFIX}DATA_DIR")):
+            found = settings_file(file)
+            given = _file_layer(found).values.get("data_dir") if found else None
+        if not isinstance(given, str | Path | None):
+            raise
+        log.warning("%s\nThis command needs only the data folder, and goes on.", error)
+        return Path(given).expanduser().absolute() if given else Settings().data_dir
 
 
 def settings_file(file: Path | None = None) -> Path | None:

@@ -50,7 +50,7 @@ def open_storage(settings: Settings) -> Storage:
         return Bucket(fleet.s3, fleet.name, Layout(settings.data_dir).tables)
     if fleet.folder:
         if not fleet.folder.is_dir():
-            raise ToolPulseError(f"fleet.folder should be a mounted folder, but {fleet.folder} is none.")
+            raise ToolPulseError(f"fleet.folder: there is no folder {fleet.folder}. Create or mount it.")
         return Folder(fleet.folder / fleet.name)
     raise ToolPulseError("A fleet's monitors need somewhere to keep its data. Set fleet.folder or fleet.s3.")
 

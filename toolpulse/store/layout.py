@@ -37,7 +37,7 @@ class Layout:
         if self.is_view:
             raise ToolPulseError(
                 f"{self.root} only mirrors a fleet, and this needs a single machine's data folder. "
-                "Choose another --data-dir, or see docs/fleet.md."
+                "Choose another --data-dir, or give the fleet's --config. See docs/fleet.md."
             )
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from toolpulse.cli import output
-from toolpulse.cli.options import ConfigFile, DataDir, settings_from
+from toolpulse.cli.options import ConfigFile, DataDir, data_dir_from
 from toolpulse.cli.stored import new_file, require_data
 
 
@@ -30,7 +30,7 @@ def backup(
 
     from toolpulse.store.backup import back_up
 
-    folder = settings_from(config, data_dir).data_dir
+    folder = data_dir_from(config, data_dir)
     require_data(folder)
     with new_file(file, force=force) as partial:
         index = back_up(folder, partial)

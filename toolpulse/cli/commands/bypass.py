@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
+from toolpulse.cli.options import ConfigFile, DataDir, Json, data_dir_from
 
 
 class Switch(enum.StrEnum):
@@ -33,7 +33,7 @@ def bypass(
     from toolpulse.capture.address import running_proxy
     from toolpulse.capture.bypass import is_bypassed, set_bypass
 
-    folder = settings_from(config, data_dir).data_dir
+    folder = data_dir_from(config, data_dir)
     if switch:
         set_bypass(folder, switch is Switch.ON)
     on = is_bypassed(folder)

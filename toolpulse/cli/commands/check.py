@@ -37,7 +37,7 @@ def check(
 
     Example: toolpulse check staging.har --junit report.xml
     """
-    from toolpulse.cli.junit import write_junit
+    from toolpulse.cli.junit import TestCase, write_junit
     from toolpulse.monitor import check as checking
     from toolpulse.monitor.rules import load_rules
 
@@ -46,7 +46,8 @@ def check(
         verdicts = checking.check(rules, files, progress.on_problem, progress.on_progress)
     cases = list(map(_case, verdicts))
     if junit:
-        write_junit(junit, "toolpulse check", cases)
+        unread = TestCase("files", "reading", "error", (f"{output.counted(progress.problems, 'problem')}",))
+        write_junit(junit, "toolpulse check", cases + [unread] * bool(progress.problems))
     if as_json:
         output.print_json(list(map(_document, verdicts, cases)))
     for case in () if as_json else cases:

@@ -80,6 +80,8 @@ def diff(
 
 
 def _print_diff(found: "Diff") -> None:
+    from toolpulse.store.queries.scope import window_of
+
     around = f", around incident {found.incident.id}" if found.incident else ""
     output.say(output.text(found.subject.tool, "bold"), around)
     output.print_facts({"Before": _extent(found.before), "After": _extent(found.after)})
@@ -89,6 +91,9 @@ def _print_diff(found: "Diff") -> None:
         return
     if found.changes:
         output.print_table(("Change", "Side", "Field", "Before", "After"), map(_row, found.changes))
+        if found.incident and window_of(found.after.period.since) < found.incident.onset:
+            began = output.moment(found.incident.onset)
+            output.say(f'"After" is whole windows, so it holds some calls from before {began}.', style="dim")
     else:
         output.say("No field differs by more than chance.")
     output.say()

@@ -10,7 +10,7 @@ from typing import Annotated, Final
 import typer
 
 from toolpulse.cli import output
-from toolpulse.cli.options import ConfigFile, DataDir, settings_from
+from toolpulse.cli.options import ConfigFile, DataDir, data_dir_from
 from toolpulse.cli.periods import Environment, Since, Until, parse_range
 from toolpulse.cli.stored import new_file, require_data
 from toolpulse.errors import ToolPulseError
@@ -54,7 +54,7 @@ def export(
     from toolpulse.store.queries.reader import Reader
     from toolpulse.store.queries.scope import find_tool
 
-    folder = settings_from(config, data_dir).data_dir
+    folder = data_dir_from(config, data_dir)
     start, end = parse_range(since, until)
     piped, name = str(file) == "-", file.name.lower()
     gzip = name.endswith(".gz")

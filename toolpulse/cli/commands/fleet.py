@@ -33,7 +33,10 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
         with closing(state.connect(folder)) as db:
             found = fleet.load(db)
     if not (found and found.seen_at):
-        raise ToolPulseError(f"No monitor on {folder} has reached a fleet. Set fleet.servers, and start one.")
+        raise ToolPulseError(
+            f"No monitor on {folder} has reached a fleet. One that has just started needs some seconds. "
+            "Otherwise set fleet.servers, and start one."
+        )
     lags = [max(time.time() - p.stored_until, 0) if p.stored_until else None for p in found.partitions]
     rows = [(n, p.holder, lag) for n, (p, lag) in enumerate(zip(found.partitions, lags, strict=True))]
     if as_json:

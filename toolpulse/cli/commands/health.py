@@ -60,7 +60,8 @@ def health(
     for each in report.unreadable:
         output.note(f"Can't read {each.path}: {each.problem}.")
     for path, count in report.bad_lines.items():
-        output.note(f"{path}: left out {output.counted(count, 'line')} with no valid JSON object.")
+        lines = output.counted(count, "line")
+        output.note(f"{path}: left out {lines} with no valid JSON object, or from another kind of agent.")
     if not report.agents:
         output.note(f"Found no transcripts in {', '.join(map(str, named or usual_folders()))}.")
     elif all(agent.models == [] and set(agent.outcomes) == {"unreadable"} for agent in report.agents):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolpulse.cli import output
-from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
+from toolpulse.cli.options import ConfigFile, DataDir, Json, data_dir_from
 from toolpulse.cli.periods import Environment
 from toolpulse.cli.probe_runs import print_probe_results
 from toolpulse.cli.stored import has_data, no_data, print_nothing, require_data
@@ -40,7 +40,7 @@ def incidents(
     from toolpulse.store.documents import incident_document
     from toolpulse.store.queries.scope import find_tool
 
-    folder = settings_from(config, data_dir).data_dir
+    folder = data_dir_from(config, data_dir)
     if incident_id is not None:
         require_data(folder)
         with closing(state.connect(folder)) as db:

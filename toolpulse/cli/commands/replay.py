@@ -67,7 +67,8 @@ def _print(result: "Replayed") -> None:
     output.say(f"Replayed {calls} of {tools}{known}.")
     for name, amounts in result.counts.items():
         listed = ", ".join(
-            f"{amount:,.0f} {label.replace('_', ' ')}".strip() for label, amount in amounts.items()
+            f"{amount:,.0f} ({label.replace('_', ' ')})".removesuffix(" ()")
+            for label, amount in amounts.items()
         )
         output.say(f"{_COUNTED.get(name, name.replace('_', ' ').capitalize())}: {listed}.")
     loud = [incident for incident in result.incidents if incident.severity != "notice"]

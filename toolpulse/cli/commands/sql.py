@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 import typer
 
 from toolpulse.cli import output
-from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
+from toolpulse.cli.options import ConfigFile, DataDir, Json, data_dir_from
 from toolpulse.cli.stored import has_data, no_data, print_nothing
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def sql(
     from toolpulse.store.queries.adhoc import ask
     from toolpulse.store.queries.reader import Reader
 
-    folder = settings_from(config, data_dir).data_dir
+    folder = data_dir_from(config, data_dir)
     if not has_data(folder):
         return print_nothing(no_data(folder), as_json)
     if query == "-":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 import typer
 
 from toolpulse.cli import output
-from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
+from toolpulse.cli.options import ConfigFile, DataDir, Json, data_dir_from
 from toolpulse.cli.periods import Environment
 from toolpulse.cli.stored import has_data, no_data, print_nothing
 
@@ -43,7 +43,7 @@ def tools(
     from toolpulse.store.documents import tool_document
     from toolpulse.store.queries.scope import find_tool
 
-    folder = settings_from(config, data_dir).data_dir
+    folder = data_dir_from(config, data_dir)
     if not has_data(folder):
         return print_nothing(no_data(folder), as_json)
     with closing(state.connect(folder)) as db:
@@ -54,7 +54,8 @@ def tools(
     for incident in unresolved:
         opened.get((incident.tool, incident.environment), []).append(incident)
     if not statuses:
-        print_nothing(f"No calls in the environment {environment!r}." if known else no_data(folder), as_json)
+        none_yet = f"No tool's calls are in {folder} yet. Those that probes cause are only in SQL."
+        print_nothing(f"No calls in the environment {environment!r}." if known else none_yet, as_json)
     elif as_json:
         ids = {key: [incident.id for incident in found] for key, found in opened.items()}
         output.print_json(

@@ -76,7 +76,7 @@ def _field_lane(timeline: charts.Timeline, course: FieldCourse) -> charts.Lane:
 def _events(incident: Incident, evidence: Evidence) -> Iterator[tuple[float, str]]:
     yield evidence.onset, "The change began."
     for finding in incident.findings:
-        yield finding.detected_at, f"Detected: {finding.summary}."
+        yield finding.detected_at, f"Detected: {finding.summary.rstrip('.')}."
     if incident.paged_at is not None:
         yield incident.paged_at, "Raised as a page."
     for action in evidence.actions:
