@@ -73,10 +73,16 @@ def read_frames(path: Path, offset: int, size: int, *, sealed: bool) -> Iterator
             yield Frame(written_at, offset, None, {"torn": 1})
         elif version != VERSION:
             yield Frame(written_at, offset, None, {"unknown_version": 1})
-        elif (record := decode_payload(payload)).kind == LOSSES:
-            yield Frame(written_at, offset, None, record.meta)
         else:
-            yield Frame(written_at, offset, record, {})
+            yield Frame(written_at, offset, *_contents(payload))
+
+
+def _contents(payload: bytes) -> tuple[Record | None, dict[str, int]]:
+    try:
+        record = decode_payload(payload)
+    except (struct.error, ValueError, TypeError, RecursionError):  # checksums can match by chance
+        return None, {"torn": 1}
+    return (None, record.meta) if record.kind == LOSSES else (record, {})
 
 
 def decode_payload(payload: bytes) -> Record:
