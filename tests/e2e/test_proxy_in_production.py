@@ -233,10 +233,13 @@ def test_a_call_cut_off_by_the_drain_limit_is_not_blamed_on_the_tool(tmp_path):
 def test_the_addon_captures_in_stock_mitmdump(tmp_path, root, secure_tool):
     data = tmp_path / "data"
     options = {"confdir": tmp_path, "toolpulse_data_dir": data, "ssl_verify_upstream_trusted_ca": root.file}
-    command = [Path(sys.executable).with_name("mitmdump"), "-q", "--listen-host", "127.0.0.1", "-p", "0"]
+    command = [Path(sys.executable).with_name("mitmdump"), "--listen-host", "127.0.0.1", "-p", "0"]
     command += ["-s", ROOT / "addons/toolpulse_capture.py", *(f"--set={k}={v}" for k, v in options.items())]
     script = "import httpx, sys; print([httpx.get(url).status_code for url in sys.argv[1:]])"
-    with subprocess.Popen(command, env=clean_environment()) as mitmdump, closed_port() as port:
+    with (
+        subprocess.Popen(command, env=clean_environment(), stdout=subprocess.PIPE, text=True) as mitmdump,
+        closed_port() as port,
+    ):
         try:
             wait_for(lambda: running_proxy(data), 60)
             urls = [secure_tool.url, f"https://127.0.0.1:{port}"]
@@ -244,6 +247,9 @@ def test_the_addon_captures_in_stock_mitmdump(tmp_path, root, secure_tool):
             assert httpx.get(running_proxy(data).url + "/.toolpulse/live", trust_env=False).text == "ok\n"
         finally:
             mitmdump.terminate()
+        log = mitmdump.stdout.read()
+    assert "server connect" in log
+    assert "Streaming response" not in log
     assert result.stdout == "[200, 502]\n", result.stderr
     good, refused = SpoolReader(data / "spool", {}, SpoolSettings()).read(2**30)
     assert (good.response, refused.meta["error"]) == (b'{"ok": true}', "connection_refused")

@@ -2,7 +2,10 @@
 
 import contextlib
 import logging
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mitmproxy import addonmanager, connection, ctx, exceptions, http
 from mitmproxy.proxy.mode_specs import RegularMode, ReverseMode, UpstreamMode
@@ -53,10 +56,11 @@ class ToolPulse:
                 logger.warning("`toolpulse env` and `exec` will use the proxy that was started first.")
 
     def client_connected(self, client: connection.Client) -> None:
-        """mitmproxy would cut off a stream, or a slow tool, after ten silent minutes."""
         proxyserver = ctx.master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
         if handler := proxyserver.connections.get(client.id):
+            # mitmproxy would cut off a stream, or a slow tool, after ten silent minutes.
             handler.timeout_watchdog.timeout = NEVER_SECONDS
+            handler.log = partial(_log_unless_streaming, handler.log)
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         request = flow.request
@@ -65,6 +69,12 @@ class ToolPulse:
 
     def done(self) -> None:
         self._announcement.close()
+
+
+def _log_unless_streaming(log: Callable[..., None], message: str, *more: Any, **options: Any) -> None:
+    """The recorder streams every answer, and a line for each costs time even with `--quiet`."""
+    if not message.startswith("Streaming response from "):
+        log(message, *more, **options)
 
 
 def _address() -> ProxyAddress | None:
