@@ -63,16 +63,16 @@ class Monitored(Proxy):
     data_dir: Path
 
     def catch_up(self) -> None:
+        """Raises unless every call that was answered gets stored, with the shape of its body."""
         with Reader(self.data_dir) as reader:
             wait_for(lambda: sum(tool.calls for tool in tools.load_all(reader.db)) >= self.answered, PATIENCE)
+        # That quick count includes the calls that wrk abandoned at the end of each round.
+        wait_for(lambda: self._analysed() >= self.answered, PATIENCE)
 
-    def analysed(self) -> int:
-        """Raises unless every call that was answered is stored, with the shape of its body."""
+    def _analysed(self) -> int:
         with Reader(self.data_dir) as reader:
             [(count,)] = reader.rows("SELECT count(DISTINCT id) FROM calls WHERE shape_hash IS NOT NULL")
-        if count < self.answered:
-            raise RuntimeError(f"Of {self.answered} calls, only {count} were analysed and stored.")
-        return count
+        return int(count)
 
 
 def measure(run: Run) -> Iterator[Figure]:
@@ -93,7 +93,6 @@ def _http(run: Run, tool: Tool) -> Iterator[Figure]:
         ):
             proxies = [with_addon, stock, ours, several]
             loads = _in_turn(proxies, run.scaled(ROUNDS), run.scaled(ROUND_SECONDS), CONNECTIONS)
-            several.analysed()
         addon_loads, stock_loads, our_loads, worker_loads = loads
         cpu = [
             1000 * proxy.cpu_seconds / sum(load.requests for load in own)
@@ -111,7 +110,6 @@ def _http(run: Run, tool: Tool) -> Iterator[Figure]:
         )
         yield _tail_at_half_load(run, ours, stock, _rate(stock_loads) / 2)
         yield _added_latency(tool, ours, stock)
-        ours.analysed()
 
 
 def _https(run: Run, tool: Tool) -> Iterator[Figure]:
@@ -121,7 +119,6 @@ def _https(run: Run, tool: Tool) -> Iterator[Figure]:
         _toolpulse(run.folder / "https", tool, secure=True) as ours,
     ):
         loads = _in_turn([ours, stock], run.scaled(HTTPS_ROUNDS), run.scaled(HTTPS_SECONDS), CONNECTIONS)
-        ours.analysed()
     yield _faster("`toolpulse run` against stock `mitmdump` over HTTPS", *loads)
 
 
