@@ -13,6 +13,7 @@ from benchmarks.figures import Figure, Run, at_least, at_most, quantity
 from benchmarks.load import Load, Tool, accepts, free_ports, nginx, started, wrk
 from benchmarks.machine import cpu_seconds
 from tests.support import service
+from tests.support.demo import rows
 from tests.support.programs import ROOT
 from tests.support.upstream import wait_for
 from toolpulse.config.spool import SpoolSettings
@@ -70,8 +71,7 @@ class Monitored(Proxy):
         wait_for(lambda: self._analysed() >= self.answered, PATIENCE)
 
     def _analysed(self) -> int:
-        with Reader(self.data_dir) as reader:
-            [(count,)] = reader.rows("SELECT count(DISTINCT id) FROM calls WHERE shape_hash IS NOT NULL")
+        [(count,)] = rows(self.data_dir, "SELECT count(DISTINCT id) FROM calls WHERE shape_hash IS NOT NULL")
         return int(count)
 
 
