@@ -55,16 +55,19 @@ def test_a_damaged_state_file_is_named(tmp_path):
 
 def test_a_migration_takes_a_snapshot_first_and_runs_once(tmp_path, db, monkeypatch):
     counters.add(db, "n", 2)
-    monkeypatch.setattr(
-        state, "MIGRATIONS", [lambda db, _: db.execute("UPDATE counters SET value = value * 10")]
-    )
+    before = state.format_version()
+    steps = [
+        lambda db, _: db.execute("UPDATE counters SET value = value * 10"),
+        lambda db, _: db.execute("UPDATE counters SET value = value + 1"),
+    ]
+    monkeypatch.setattr(state, "MIGRATIONS", [*state.MIGRATIONS, steps])
     state.connect(tmp_path).close()
     state.connect(tmp_path).close()
-    assert counters.read(db) == {"n": {"": 20}}
+    assert counters.read(db) == {"n": {"": 21}}
     (snapshot,) = (tmp_path / "snapshots").iterdir()
     with closing(sqlite3.connect(snapshot)) as old:
         assert counters.read(old) == {"n": {"": 2}}
-        assert old.execute("PRAGMA user_version").fetchone() == (1,)
+        assert old.execute("PRAGMA user_version").fetchone() == (before,)
 
 
 def test_a_failed_migration_changes_nothing(tmp_path, db, monkeypatch):
@@ -72,11 +75,12 @@ def test_a_failed_migration_changes_nothing(tmp_path, db, monkeypatch):
         db.execute("DROP TABLE counters")
         raise RuntimeError
 
-    monkeypatch.setattr(state, "MIGRATIONS", [migrate])
+    before = state.format_version()
+    monkeypatch.setattr(state, "MIGRATIONS", [*state.MIGRATIONS, [migrate]])
     with pytest.raises(RuntimeError):
         state.connect(tmp_path)
     assert counters.read(db) == {}
-    assert db.execute("PRAGMA user_version").fetchone() == (1,)
+    assert db.execute("PRAGMA user_version").fetchone() == (before,)
 
 
 def test_an_inner_transaction_can_fail_alone(db):

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final
@@ -10,13 +10,11 @@ from typing import Final
 from toolpulse.errors import ToolPulseError
 from toolpulse.store.layout import OWNER_ONLY_FILE, OWNER_ONLY_FOLDER, Layout
 from toolpulse.store.locks import files_lock
+from toolpulse.store.migrations import MIGRATIONS
 
 BUSY_TIMEOUT_SECONDS: Final = 30
 LOG_LIMIT_BYTES: Final = 64 * 2**20
 SCHEMA_FOLDER: Final = Path(__file__).with_name("schema")
-
-# The files in `schema/` are format 1. Entry i takes a folder from format i + 1 to i + 2.
-MIGRATIONS: Final[list[Callable[[sqlite3.Connection, Layout], None]]] = []
 
 
 def format_version() -> int:
@@ -111,8 +109,9 @@ def _upgrade(db: sqlite3.Connection, layout: Layout) -> None:
             for statement in _statements(file.read_text(encoding="utf-8")):
                 db.execute(statement)
             db.execute("INSERT INTO schema_files VALUES (?)", (file.name,))
-        for migrate in MIGRATIONS[max(version, 1) - 1 :]:
-            migrate(db, layout)
+        for steps in MIGRATIONS[max(version, 1) - 1 :]:
+            for step in steps:
+                step(db, layout)
         db.execute(f"PRAGMA user_version = {format_version()}")
 
 
