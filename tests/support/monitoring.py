@@ -4,7 +4,6 @@ Only addresses, the paths of secrets and the intervals are changed.
 """
 
 import re
-import shutil
 import subprocess
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -31,7 +30,7 @@ def alertmanager(folder, pagerduty):
     [receiver] = (each for entry in config["receivers"] for each in entry.get("pagerduty_configs", []))
     receiver |= {"url": pagerduty.url, "routing_key_file": _written(folder / "pagerduty_key", ROUTING_KEY)}
     command = [
-        shutil.which("alertmanager") or require("prometheus-alertmanager"),
+        require("alertmanager", or_named="prometheus-alertmanager"),
         f"--config.file={_written(folder / 'alertmanager.yml', yaml.safe_dump(config))}",
         f"--storage.path={folder / 'alertmanager'}",
         "--cluster.listen-address=",
