@@ -1,9 +1,11 @@
 """`toolpulse capture` in front of a cluster that wants TLS and a password, and that goes away altogether."""
 
+import time
 from contextlib import closing
 
 import pytest
 import zstandard
+from nats.aio.transport import TcpTransport
 
 from benchmarks.cluster import until
 from tests.support.demo import rows
@@ -92,6 +94,22 @@ def test_fleet_names_what_is_wrong_with_its_credentials(tmp_path, mistake, cause
             closing(Connection(fleet.settings("wrong", **mistake).fleet)) as connection,
         ):
             charter.find(connection)
+
+
+def test_a_refusal_is_named_though_the_server_hangs_up_before_a_slow_client_reads_it(tmp_path, monkeypatch):
+    write = TcpTransport.write
+
+    def write_slowly(transport, payload):
+        write(transport, payload)
+        time.sleep(0.2)
+
+    with Fleet(tmp_path, size=1, **secured(tmp_path)) as fleet:
+        with closing(Connection(fleet.settings("right").fleet)) as connection:
+            assert charter.find(connection) is None
+        monkeypatch.setattr(TcpTransport, "write", write_slowly)
+        wrong = fleet.enter_context(closing(Connection(fleet.settings("wrong", password="another").fleet)))
+        with pytest.raises(ToolPulseError, match="Authorization Violation"):
+            charter.find(wrong)
 
 
 def test_fleet_never_falls_back_to_plain_text(tmp_path):

@@ -76,6 +76,16 @@ class Connection:
         return self._client
 
     async def _connect(self) -> Client:
+        try:
+            return await self._open()
+        except (nats.errors.Error, OSError):
+            if isinstance(self._complaint, BrokenPipeError | ConnectionResetError):
+                # A server that refuses us hangs up, and the client's next write can fail before it has read
+                # why. A verbose client waits for the verdict first, but is too slow to keep.
+                await (await self._open(verbose=True)).close()
+            raise
+
+    async def _open(self, verbose: bool = False) -> Client:
         settings, client = self.settings, Client()
 
         async def note(error: Exception) -> None:
@@ -85,6 +95,7 @@ class Connection:
             list(settings.servers),
             name="toolpulse",
             error_cb=note,
+            verbose=verbose,
             tls=self._tls,
             user=settings.user,
             password=settings.password.get_secret_value().strip() if settings.password else None,
