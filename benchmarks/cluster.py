@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from benchmarks.load import accepts, free_ports
-from toolpulse.store import fleet, state
+from toolpulse.store import state
+from toolpulse.store.sqlite import fleet
 
 PATIENCE_SECONDS = 120
 MASK_KEY = "mask-0123456789abcdef"

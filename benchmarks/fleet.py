@@ -15,12 +15,13 @@ from benchmarks.figures import Figure, Run, quantity, under
 from benchmarks.machine import cpu_seconds
 from toolpulse.config import Settings
 from toolpulse.config.fleet import FleetSettings
-from toolpulse.fleet.connection import Connection
-from toolpulse.fleet.routing import partition_of
-from toolpulse.fleet.sender import Sender
+from toolpulse.fleet.jetstream.connection import Connection
+from toolpulse.fleet.sending.routing import partition_of
+from toolpulse.fleet.sending.sender import Sender
 from toolpulse.spool.records import Record
 from toolpulse.spool.writer import SpoolWriter
-from toolpulse.store import counters, state, tools
+from toolpulse.store import state
+from toolpulse.store.sqlite import counters, tools
 
 CALLS = 40_000
 PARTITIONS = FleetSettings().partitions

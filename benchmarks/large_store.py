@@ -22,10 +22,10 @@ from toolpulse.config import Settings
 from toolpulse.demo.agent import WRAPPER
 from toolpulse.demo.search import TOOL
 from toolpulse.findings import Incident
-from toolpulse.store import aliases, incidents, tools
-from toolpulse.store.compaction import QUIET_AFTER
+from toolpulse.store.parquet.compaction import QUIET_AFTER
+from toolpulse.store.parquet.tables import MICROSECONDS, TIME
+from toolpulse.store.sqlite import aliases, incidents, tools
 from toolpulse.store.store import Store
-from toolpulse.store.tables import MICROSECONDS, TIME
 
 COMMIT_SPAN = 3 * HOUR
 # The kinds of answer that tools take in turn. The busiest is of the widest.

@@ -18,8 +18,8 @@ from tests.support.programs import ROOT
 from tests.support.upstream import wait_for
 from toolpulse.config.spool import SpoolSettings
 from toolpulse.spool.reader import SpoolReader
-from toolpulse.store import tools
 from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import tools
 
 CONNECTIONS = 16
 ROUNDS = 31  # many short ones, since a shared machine's speed drifts within seconds

@@ -17,9 +17,10 @@ from tests.support.programs import ROOT
 from tests.support.web import served
 from toolpulse.config import Settings
 from toolpulse.demo.search import TOOL
-from toolpulse.store import catalog, incidents
+from toolpulse.store.parquet import catalog
 from toolpulse.store.queries.adhoc import ask
 from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import incidents
 
 CALLS = 10_000_000
 TOOLS = 100

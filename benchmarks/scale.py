@@ -21,7 +21,7 @@ from toolpulse.config import Settings
 from toolpulse.monitor import checkpoint
 from toolpulse.monitor.batches import batches
 from toolpulse.monitor.monitor import open_monitor
-from toolpulse.store import checkpoints
+from toolpulse.store.sqlite import checkpoints
 
 TOOLS, FIELDS, CALLS_PER_DAY, DAYS = 500, 100, 3000, 8
 WINDOWS = 3

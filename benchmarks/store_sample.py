@@ -15,8 +15,8 @@ from toolpulse.demo.search import TOOL
 from toolpulse.findings import Incident, ToolStatus
 from toolpulse.monitor.batches import batches
 from toolpulse.monitor.monitor import open_monitor
-from toolpulse.store import incidents, tools
 from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import incidents, tools
 
 END = simulation.START + 40 * DAY - HOUR  # late in a day, when most waits to be compacted
 ONSET = END - 3 * HOUR

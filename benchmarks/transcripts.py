@@ -12,8 +12,8 @@ from benchmarks.figures import Figure, Run, at_most, under
 from benchmarks.replay import Cost, cost
 from benchmarks.simulation import stamp
 from toolpulse.config import Settings
-from toolpulse.sessions import notes
-from toolpulse.sessions.follower import Follower
+from toolpulse.health import saved
+from toolpulse.health.follower import Follower
 from toolpulse.store.state import connect
 
 LARGE_BYTES = 10**9
@@ -77,7 +77,7 @@ def refreshes(folder: Path, files: int) -> Iterator[Figure]:
         first = refresh()
         unchanged = statistics.median(refresh() for _ in range(REFRESHES))
         grown = statistics.median(refresh(exchange(files + number)) for number in range(REFRESHES))
-        calls = sum(agent.tool_calls for agent in notes.published(db, settings.health).report.agents)
+        calls = sum(agent.tool_calls for agent in saved.published(db, settings.health).report.agents)
     if calls != files + REFRESHES:
         raise RuntimeError(f"{calls} calls were counted, of {files + REFRESHES}")
     detail = f"the median of {REFRESHES}; the first reading took {first:.1f} s"

@@ -8,7 +8,7 @@ import sys
 def main() -> None:
     # An MCP client waits for its server to start, perhaps in an environment without our dependencies.
     if sys.argv[1:2] == ["mcp"]:
-        from toolpulse.capture.stdio import wrap
+        from toolpulse.capture.stdio.wrapper import wrap
 
         wrap(sys.argv[2:])
 

@@ -7,7 +7,7 @@ from tests.support.alerting import Outbox, healed, incident
 from toolpulse.alerts import queue, status
 from toolpulse.calls import DAY, HOUR
 from toolpulse.demo.receiver import Reply
-from toolpulse.store import incidents
+from toolpulse.store.sqlite import incidents
 
 
 def test_an_hour_of_throttling_loses_nothing(outbox, pagerduty):

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from tests.support import stored
 from tests.support.alerting import START, healed, incident
 from toolpulse.alerts.report import report
-from toolpulse.store import actions
 from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import actions
 
 
 def write_up(outbox, about, **options):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.alerting import Outbox, incident
 from toolpulse.alerts.transport import proxy_for
-from toolpulse.capture.address import ProxyAddress, announce
+from toolpulse.capture.proxy_setup.address import ProxyAddress, announce
 from toolpulse.config import Settings
 
 

@@ -1,6 +1,6 @@
 from tests.support.alerting import incident
 from tests.support.service import toolpulse
-from toolpulse.store import incidents
+from toolpulse.store.sqlite import incidents
 from toolpulse.store.state import connect
 
 

@@ -1,10 +1,10 @@
 import pytest
 
 from tests.support import stored
-from toolpulse.capture.address import ProxyAddress, announce
+from toolpulse.capture.proxy_setup.address import ProxyAddress, announce
 from toolpulse.demo.folder import MARKER, claim
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import tools
+from toolpulse.store.sqlite import tools
 
 
 def store_calls(folder, tool):

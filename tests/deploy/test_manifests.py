@@ -16,8 +16,8 @@ from tests.support.service import clean_environment, toolpulse
 from tests.support.shipping import TOKEN as INGEST_TOKEN
 from tests.support.shipping import Capture, receiver, spooled
 from tests.support.upstream import Upstream
+from toolpulse.capture.proxy_setup.variables import CA_VARIABLES, PROXY_VARIABLES
 from toolpulse.capture.ship.target import Target
-from toolpulse.capture.variables import CA_VARIABLES, PROXY_VARIABLES
 from toolpulse.config import Settings
 
 TOKEN = "0123456789abcdef0123456789abcdef"

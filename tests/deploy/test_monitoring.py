@@ -16,9 +16,9 @@ from tests.support.programs import require
 from tests.support.upstream import wait_for
 from tests.support.web import served
 from toolpulse.alerts import status
-from toolpulse.capture.authority import ensure_authority
+from toolpulse.capture.proxy_setup.authority import ensure_authority
 from toolpulse.config import Settings
-from toolpulse.store import counters, incidents, tools
+from toolpulse.store.sqlite import counters, incidents, tools
 
 RULES = [
     rule

@@ -17,7 +17,7 @@ from tests.support.processes import descendants, is_running
 from tests.support.programs import ROOT
 from tests.support.service import TOOLPULSE, clean_environment, toolpulse
 from tests.support.upstream import wait_for
-from toolpulse.capture.address import running_proxy
+from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.cli.app import build
 
 pytestmark = pytest.mark.timeout(400)  # a test may first wait for another's run of the demo

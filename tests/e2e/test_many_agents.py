@@ -15,7 +15,7 @@ from tests.support.shipping import TOKEN, Capture, start_light
 from tests.support.upstream import Upstream
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.spool.folder import list_segments, read_note
-from toolpulse.store import counters
+from toolpulse.store.sqlite import counters
 from toolpulse.store.state import connect
 
 SENDERS = 30

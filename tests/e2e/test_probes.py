@@ -17,7 +17,7 @@ from tests.support.stored import query
 from tests.support.upstream import Upstream
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.probes.scheduler import FIRST_RUN_SPREAD_SECONDS
-from toolpulse.store import incidents, probes
+from toolpulse.store.sqlite import incidents, probes
 from toolpulse.store.state import connect, transaction
 
 EXAMPLE = ROOT / "examples/probes"

@@ -23,7 +23,7 @@ from tests.support.faults import (
 from tests.support.processes import children_of
 from tests.support.service import ProxyOnly
 from tests.support.upstream import Upstream, wait_for
-from toolpulse.capture.address import LIVENESS_PATH
+from toolpulse.capture.proxy_setup.address import LIVENESS_PATH
 
 pytestmark = pytest.mark.timeout(900)
 

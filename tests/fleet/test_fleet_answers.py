@@ -25,7 +25,8 @@ from tests.support.shipping import spool
 from tests.support.upstream import Upstream
 from toolpulse.monitor.live import Live
 from toolpulse.monitor.monitor import open_monitor
-from toolpulse.store import probes, state
+from toolpulse.store import state
+from toolpulse.store.sqlite import probes
 
 pytestmark = pytest.mark.timeout(600)
 

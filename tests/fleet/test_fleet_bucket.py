@@ -13,7 +13,7 @@ from benchmarks.load import accepts, free_ports
 from tests.support.fleet import Fleet, rank_as_text, tool_in
 from tests.support.programs import require
 from toolpulse.errors import ToolPulseError
-from toolpulse.fleet.storage import open_storage
+from toolpulse.fleet.partitions.storage import open_storage
 
 pytestmark = pytest.mark.timeout(600)
 

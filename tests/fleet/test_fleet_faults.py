@@ -9,8 +9,8 @@ import pytest
 from benchmarks.cluster import until
 from tests.support.fleet import Fleet, rank_as_text, stored_incidents, tool_in, web
 from toolpulse.demo.receiver import Reply
-from toolpulse.fleet.connection import Connection, UnavailableError
-from toolpulse.fleet.names import Names
+from toolpulse.fleet.jetstream.connection import Connection, UnavailableError
+from toolpulse.fleet.jetstream.names import Names
 
 pytestmark = pytest.mark.timeout(600)
 

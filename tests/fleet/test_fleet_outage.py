@@ -13,8 +13,8 @@ from tests.support.fleet import SECRET, Fleet
 from tests.support.shipping import Capture
 from tests.support.upstream import PrivateCa, Upstream
 from toolpulse.errors import ToolPulseError
-from toolpulse.fleet import charter
-from toolpulse.fleet.connection import Connection
+from toolpulse.fleet.jetstream import setup
+from toolpulse.fleet.jetstream.connection import Connection
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -88,12 +88,12 @@ def test_fleet_capture_spools_while_nats_is_down_and_then_catches_up(tmp_path):
 def test_fleet_names_what_is_wrong_with_its_credentials(tmp_path, mistake, cause):
     with Fleet(tmp_path, size=1, **secured(tmp_path)) as fleet:
         with closing(Connection(fleet.settings("right").fleet)) as connection:
-            assert charter.find(connection) is None
+            assert setup.find(connection) is None
         with (
             pytest.raises(ToolPulseError, match=cause),
             closing(Connection(fleet.settings("wrong", **mistake).fleet)) as connection,
         ):
-            charter.find(connection)
+            setup.find(connection)
 
 
 def test_a_refusal_is_named_though_the_server_hangs_up_before_a_slow_client_reads_it(tmp_path, monkeypatch):
@@ -105,15 +105,15 @@ def test_a_refusal_is_named_though_the_server_hangs_up_before_a_slow_client_read
 
     with Fleet(tmp_path, size=1, **secured(tmp_path)) as fleet:
         with closing(Connection(fleet.settings("right").fleet)) as connection:
-            assert charter.find(connection) is None
+            assert setup.find(connection) is None
         monkeypatch.setattr(TcpTransport, "write", write_slowly)
         wrong = fleet.enter_context(closing(Connection(fleet.settings("wrong", password="another").fleet)))
         with pytest.raises(ToolPulseError, match="Authorization Violation"):
-            charter.find(wrong)
+            setup.find(wrong)
 
 
 def test_fleet_never_falls_back_to_plain_text(tmp_path):
     with Fleet(tmp_path, size=1, scheme="tls") as fleet:
         connection = fleet.enter_context(closing(Connection(fleet.settings("any").fleet)))
         with pytest.raises(ToolPulseError, match="NATS is unavailable"):
-            charter.find(connection)
+            setup.find(connection)

@@ -9,8 +9,8 @@ from tests.support import transcripts
 from tests.support.exchanges import new_decoder
 from toolpulse import paths
 from toolpulse.calls import Call
+from toolpulse.decode.content.sse import EventParser
 from toolpulse.decode.files.reader import read_files
-from toolpulse.decode.sse import EventParser
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor.rows import Rows
 from toolpulse.spool import frames

@@ -11,7 +11,7 @@ from tests.support.stored import query
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor import operations
 from toolpulse.probes import review
-from toolpulse.store import probes
+from toolpulse.store.sqlite import probes
 from toolpulse.store.state import connect
 
 

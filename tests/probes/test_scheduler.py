@@ -11,9 +11,9 @@ from tests.support.probing import agent_file, filed, in_turn, never_answer, sett
 from tests.support.upstream import wait_for
 from toolpulse.calls import DAY, HOUR, MINUTE
 from toolpulse.probes import scheduler
-from toolpulse.probes.files import LOCK_FILE, needs_scheduler
+from toolpulse.probes.definitions.files import LOCK_FILE, needs_scheduler
 from toolpulse.probes.scheduler import FIRST_RUN_SPREAD_SECONDS, RETIRE_AFTER_SECONDS, Scheduler
-from toolpulse.store import counters, incidents, probes
+from toolpulse.store.sqlite import counters, incidents, probes
 from toolpulse.store.state import connect
 
 ARR = ("probe:support/arr", "default")

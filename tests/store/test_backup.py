@@ -10,9 +10,9 @@ import pytest
 from tests.support.stored import START, calls, open_store, query
 from toolpulse.calls import HOUR
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import counters
 from toolpulse.store import store as store_module
 from toolpulse.store.backup import INDEX_NAME, back_up, restore
+from toolpulse.store.sqlite import counters
 
 COUNT = "SELECT count(*) FROM calls"
 

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 
 from tests.support.stored import START, calls, frame, incident, open_store, outcomes, query, status, window
 from toolpulse.calls import HOUR, WINDOW
-from toolpulse.store import actions, aliases, incidents, state, tools
+from toolpulse.store import state
 from toolpulse.store.purge import purge
+from toolpulse.store.sqlite import actions, aliases, incidents, tools
 
 SECRET = "ada-lovelace-was-here"
 

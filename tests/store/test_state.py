@@ -9,7 +9,8 @@ import pytest
 
 from tests.support.stored import START, incident, status
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import actions, aliases, checkpoints, counters, documents, incidents, state, tools
+from toolpulse.store import documents, state
+from toolpulse.store.sqlite import actions, aliases, checkpoints, counters, incidents, tools
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_many_may_create_the_folder_at_once(tmp_path):
 
 
 def test_importing_the_state_loads_no_heavy_package():
-    script = "import sys, toolpulse.store.documents, toolpulse.store.incidents; print(*sys.modules)"
+    script = "import sys, toolpulse.store.documents, toolpulse.store.sqlite.incidents; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"duckdb", "pyarrow", "numpy", "pydantic"} & set(loaded)
 

@@ -11,9 +11,10 @@ import pytest
 from tests.support.stored import START, calls, frame, incident, open_store, outcomes, query, window
 from toolpulse.calls import DAY, HOUR
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import catalog, compaction, counters, incidents
 from toolpulse.store import store as store_module
-from toolpulse.store.catalog import DataFile
+from toolpulse.store.parquet import catalog, compaction
+from toolpulse.store.parquet.catalog import DataFile
+from toolpulse.store.sqlite import counters, incidents
 from toolpulse.store.store import StoreError
 
 COUNT = "SELECT count(*), count(DISTINCT id) FROM calls"

@@ -28,7 +28,7 @@ from toolpulse.calls import DAY
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.monitor.replay import replay
-from toolpulse.store import counters
+from toolpulse.store.sqlite import counters
 from toolpulse.store.state import connect
 
 PATIENCE = 150  # the monitor gives way to all else on a busy machine

@@ -22,14 +22,15 @@ from tests.support.programs import require
 from toolpulse.capture.ship.background import Shipping
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import PagerDutyStandIn
-from toolpulse.fleet.connection import Connection
-from toolpulse.fleet.moving import move_in
-from toolpulse.fleet.routing import partition_of
-from toolpulse.fleet.sender import Sender
+from toolpulse.fleet.jetstream.connection import Connection
+from toolpulse.fleet.partitions.moving import move_in
+from toolpulse.fleet.sending.routing import partition_of
+from toolpulse.fleet.sending.sender import Sender
 from toolpulse.monitor.replay import replay
 from toolpulse.spool.records import Record
 from toolpulse.spool.writer import SpoolWriter
-from toolpulse.store import incidents, state
+from toolpulse.store import state
+from toolpulse.store.sqlite import incidents
 
 PARTITIONS = 2
 TOOLS = ("search", "weather", "crm_lookup", "catalogue")

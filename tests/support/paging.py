@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from toolpulse.capture.address import running_proxy
+from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 
 BASELINE_CALLS = 300

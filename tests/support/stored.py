@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from toolpulse.config import Settings
 from toolpulse.findings import Finding, Incident, ToolStatus
+from toolpulse.store.parquet.tables import TABLES
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.store import Store
-from toolpulse.store.tables import TABLES
 
 START = datetime(2026, 5, 20, tzinfo=UTC).timestamp()
 

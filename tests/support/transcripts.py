@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 import zstandard
 
 from toolpulse.config import Settings
-from toolpulse.sessions.survey import survey
+from toolpulse.health.once import survey
 
 START = datetime(2026, 5, 26, tzinfo=UTC).timestamp()
 MISSING = "ENOENT: no such file or directory, access '{}'"

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.web import served
 from toolpulse.config import Settings
-from toolpulse.store import counters
+from toolpulse.store.sqlite import counters
 from toolpulse.store.state import connect
 from toolpulse.web import health
 

@@ -9,12 +9,12 @@ from tests.support import stored
 from tests.support.alerting import Outbox, healed, incident
 from tests.support.programs import ROOT, require
 from tests.support.web import served
-from toolpulse.capture.authority import ensure_authority
+from toolpulse.capture.proxy_setup.authority import ensure_authority
 from toolpulse.config import Settings
 from toolpulse.spool.reader import SpoolReader
 from toolpulse.spool.records import Record
 from toolpulse.spool.writer import SpoolWriter
-from toolpulse.store import counters, incidents, tools
+from toolpulse.store.sqlite import counters, incidents, tools
 from toolpulse.web.series import families
 
 ODD_NAME = 'a "b"\n\\c' + "é" * 300

@@ -5,8 +5,8 @@ from typing import Any, Final, NamedTuple
 
 from toolpulse.calls import DAY
 from toolpulse.findings import Incident
-from toolpulse.store import aliases
 from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import aliases
 
 BEFORE_SECONDS: Final = 7 * DAY
 

@@ -10,8 +10,8 @@ from toolpulse.alerts.evidence import Evidence, gather
 from toolpulse.alerts.wording import ENDINGS, cause, clock, listing, paragraph, percent, plain
 from toolpulse.config import Settings
 from toolpulse.findings import Finding, Incident
-from toolpulse.store import actions
 from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import actions
 
 MAX_TEXT: Final = 4000
 MAX_OUTCOMES: Final = 8

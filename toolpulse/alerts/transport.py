@@ -16,7 +16,7 @@ from toolpulse.alerts import wording
 from toolpulse.alerts.channels.base import Channel
 from toolpulse.alerts.message import Message
 from toolpulse.calls import MINUTE
-from toolpulse.capture.address import running_proxy
+from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.config import Settings
 from toolpulse.config.urls import is_loopback
 

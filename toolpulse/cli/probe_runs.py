@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from toolpulse.cli.junit import TestCase
     from toolpulse.findings import Incident
-    from toolpulse.store.probes import Run
+    from toolpulse.store.sqlite.probes import Run
 
 FAILED: Final = 1
 UNDECIDED: Final = 3

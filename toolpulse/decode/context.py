@@ -8,9 +8,9 @@ from typing import Any, Final
 
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.config.settings import Settings
-from toolpulse.decode.bodies import Body
+from toolpulse.decode.content.bodies import Body
 from toolpulse.decode.labels import CALLER_LABELS, MAX_URL, error_text, label, shorten
-from toolpulse.decode.naming import Namer
+from toolpulse.decode.naming.namer import Namer
 from toolpulse.echoes import without_echoes
 
 MAX_STATUS: Final = 999

@@ -11,14 +11,14 @@ from typing import Any, Final
 import msgspec
 
 from toolpulse.config.settings import Settings
-from toolpulse.decode import http
 from toolpulse.decode.context import Context
+from toolpulse.decode.duplicates import Twins
+from toolpulse.decode.http import decoder as http
 from toolpulse.decode.interfaces import Decoded, RecordDecoder, Stateful
 from toolpulse.decode.labels import MAX_LABEL, label, shorten
-from toolpulse.decode.naming import Namer
+from toolpulse.decode.naming.namer import Namer
+from toolpulse.decode.naming.templates import Templates
 from toolpulse.decode.registry import DECODERS, PROTOCOLS
-from toolpulse.decode.templates import Templates
-from toolpulse.decode.twins import Twins
 from toolpulse.errors import ToolPulseError
 from toolpulse.spool.records import Record
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from toolpulse.calls import Call, Condition
+from toolpulse.decode.content.sse import Event
 from toolpulse.decode.context import Context
-from toolpulse.decode.exchange import Exchange
-from toolpulse.decode.sse import Event
+from toolpulse.decode.http.exchange import Exchange
 from toolpulse.spool.records import Record
 
 Decoded = Call | Condition

@@ -3,14 +3,14 @@
 from typing import Final
 
 from toolpulse.decode.conditions import ConditionDecoder
-from toolpulse.decode.graphql import GraphQL
+from toolpulse.decode.http.graphql import GraphQL
+from toolpulse.decode.http.jsonrpc import JsonRpc
+from toolpulse.decode.http.rest import Rest
 from toolpulse.decode.interfaces import DecoderFactory, ProtocolFactory
-from toolpulse.decode.jsonrpc import JsonRpc
 from toolpulse.decode.mcp.http import McpHttp
 from toolpulse.decode.mcp.stdio import McpStdio
 from toolpulse.decode.models.protocol import ModelApis
 from toolpulse.decode.otlp.decoder import SpanDecoder
-from toolpulse.decode.rest import Rest
 from toolpulse.decode.sdk import SdkDecoder
 from toolpulse.decode.transcripts.calls import TranscriptDecoder
 

@@ -11,7 +11,7 @@ from typing import Any, Final
 
 from toolpulse.calls import UNKNOWN, Breach, Call, Condition
 from toolpulse.contracts import Check, model_breaches, schema_check
-from toolpulse.decode.bodies import Body, read_text
+from toolpulse.decode.content.bodies import Body, read_text
 from toolpulse.decode.context import Context
 from toolpulse.decode.interfaces import Decoded, RecordDecoder
 from toolpulse.decode.labels import MAX_ERROR, label

@@ -7,15 +7,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Final
 
-from toolpulse.capture.address import running_proxy
-from toolpulse.capture.bypass import set_bypass
 from toolpulse.capture.local import find_data_dir
-from toolpulse.capture.trust import ca_folder
+from toolpulse.capture.proxy_setup.address import running_proxy
+from toolpulse.capture.proxy_setup.bypass import set_bypass
+from toolpulse.capture.proxy_setup.trust import ca_folder
 from toolpulse.demo import agent, search
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import state, tools
+from toolpulse.store import state
 from toolpulse.store.layout import OWNER_ONLY_FOLDER, Layout
 from toolpulse.store.locks import writer_lock
+from toolpulse.store.sqlite import tools
 
 MARKER: Final = "DEMO.txt"
 _NOTICE: Final = "This data is made up by `toolpulse demo`, whose next run replaces it.\n"

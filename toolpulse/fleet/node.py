@@ -18,17 +18,18 @@ from toolpulse.calls import MINUTE
 from toolpulse.capture.ship.background import Shipping
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
-from toolpulse.fleet import charter
-from toolpulse.fleet.connection import Connection, UnavailableError
-from toolpulse.fleet.leases import Entry, Leases, Sighting
-from toolpulse.fleet.partition import Partition, scratch_folder
-from toolpulse.fleet.requests import Requests, identity
-from toolpulse.fleet.sender import Sender
-from toolpulse.fleet.storage import Storage, open_storage
-from toolpulse.fleet.view import Survey, View
+from toolpulse.fleet.jetstream import setup
+from toolpulse.fleet.jetstream.connection import Connection, UnavailableError
+from toolpulse.fleet.jetstream.leases import Entry, Leases, Sighting
+from toolpulse.fleet.partitions.partition import Partition, scratch_folder
+from toolpulse.fleet.partitions.storage import Storage, open_storage
+from toolpulse.fleet.sending.sender import Sender
+from toolpulse.fleet.view.requests import Requests, identity
+from toolpulse.fleet.view.view import Survey, View
 from toolpulse.monitor.batches import rare_collections
 from toolpulse.monitor.rules import load_rules
-from toolpulse.store import actions, state
+from toolpulse.store import state
+from toolpulse.store.sqlite import actions
 
 TICK_SECONDS: Final = 0.5
 LAST_SHIPMENT_SECONDS: Final = 1.0
@@ -81,8 +82,8 @@ class Node:
 
     def step(self) -> None:
         was_in_touch, self._is_in_touch = self._is_in_touch, False
-        if not was_in_touch and not (self._is_established and charter.find(self._connection)):
-            charter.establish(self._connection, self._storage)  # again, if NATS has come back empty
+        if not was_in_touch and not (self._is_established and setup.find(self._connection)):
+            setup.establish(self._connection, self._storage)  # again, if NATS has come back empty
             self._is_established = True
         self._reap()
         if time.monotonic() >= max(self._attend_at, self._rests_until):

@@ -11,10 +11,11 @@ from contextlib import ExitStack, closing
 from typing import Final, Self
 
 from toolpulse.config import Settings
-from toolpulse.fleet.leases import Lease
-from toolpulse.fleet.merging import PROBE_RUNS, PROBE_SCHEDULE, PROBE_TABLES, replace_rows, rows_of
-from toolpulse.probes.files import needs_scheduler
-from toolpulse.store import probes, state
+from toolpulse.fleet.jetstream.leases import Lease
+from toolpulse.fleet.view.merging import PROBE_RUNS, PROBE_SCHEDULE, PROBE_TABLES, replace_rows, rows_of
+from toolpulse.probes.definitions.files import needs_scheduler
+from toolpulse.store import state
+from toolpulse.store.sqlite import probes
 
 LOOK_EVERY_SECONDS: Final = 2.0
 STOP_SECONDS: Final = 5.0

@@ -8,7 +8,8 @@ from toolpulse.config import Settings
 from toolpulse.findings import RANK, Incident, Report
 from toolpulse.incidents.book import Book
 from toolpulse.incidents.policy import Policy
-from toolpulse.store import incidents, journal, state, tools
+from toolpulse.store import state
+from toolpulse.store.sqlite import incidents, journal, tools
 
 
 class Comparison(NamedTuple):

@@ -15,7 +15,7 @@ from toolpulse.detect.watch import Watch, WatchState
 from toolpulse.monitor.rules import Rules
 from toolpulse.monitor.stream import Ledger, Stream
 from toolpulse.profile.vocabulary import Vocabulary
-from toolpulse.store import checkpoints
+from toolpulse.store.sqlite import checkpoints
 
 MONITOR: Final = "monitor"
 PIPELINE: Final = "pipeline"

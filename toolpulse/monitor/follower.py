@@ -8,7 +8,8 @@ from toolpulse.decode.decoder import Decoder
 from toolpulse.incidents.policy import Mute
 from toolpulse.monitor import operations
 from toolpulse.monitor.pipeline import Pipeline
-from toolpulse.store import actions, journal, purge
+from toolpulse.store import purge
+from toolpulse.store.sqlite import actions, journal
 
 
 def follow_actions(

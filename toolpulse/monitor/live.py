@@ -11,7 +11,7 @@ from typing import Final
 
 from toolpulse.alerts.courier import Courier
 from toolpulse.calls import DAY, MINUTE, WINDOW, Call, Condition
-from toolpulse.capture.bypass import is_bypassed
+from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config import Settings
 from toolpulse.decode.transcripts.calls import KIND as TRANSCRIPT
 from toolpulse.errors import ToolPulseError
@@ -22,7 +22,7 @@ from toolpulse.monitor.rules import load_rules, rule_files
 from toolpulse.monitor.sampling import SAMPLED, Sampler
 from toolpulse.monitor.spans import SpanExporter
 from toolpulse.spool.reader import Feed, SpoolReader
-from toolpulse.store import checkpoints, counters, journal
+from toolpulse.store.sqlite import checkpoints, counters, journal
 from toolpulse.store.state import transaction
 from toolpulse.store.store import StoreError
 

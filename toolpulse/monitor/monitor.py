@@ -18,7 +18,7 @@ from toolpulse.monitor import checkpoint
 from toolpulse.monitor.follower import follow_actions
 from toolpulse.monitor.pipeline import Pipeline, PipelineState
 from toolpulse.monitor.rules import load_rules
-from toolpulse.store import aliases, checkpoints, counters, incidents, journal, probes, tools
+from toolpulse.store.sqlite import aliases, checkpoints, counters, incidents, journal, probes, tools
 from toolpulse.store.store import Store
 
 Write = Callable[[sqlite3.Connection], None]

@@ -10,7 +10,7 @@ from typing import Final
 from toolpulse import paths
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Finding, Incident
-from toolpulse.store import actions, incidents
+from toolpulse.store.sqlite import actions, incidents
 
 ACCEPT: Final = "accept"
 MUTE: Final = "mute"

@@ -11,7 +11,7 @@ from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.monitor.batches import batches, rare_collections, recorded
 from toolpulse.monitor.monitor import Monitor, open_monitor
-from toolpulse.store import counters, incidents
+from toolpulse.store.sqlite import counters, incidents
 
 COMMIT_EVERY_CALLS: Final = 100_000
 

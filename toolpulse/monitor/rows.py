@@ -16,7 +16,7 @@ from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import PROFILE_VERSION, Profile
 from toolpulse.profile.vocabulary import STORED_AS
 from toolpulse.redact import redact
-from toolpulse.store.tables import MICROSECONDS, TABLES, TIME
+from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, TIME
 
 _COPIED: Final = [name for name in TABLES["calls"].schema.names if name in Call.__struct_fields__]
 _LABELS: Final = ("side", "field", "aspect")

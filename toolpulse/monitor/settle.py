@@ -12,9 +12,10 @@ from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor import checkpoint
 from toolpulse.monitor.monitor import open_monitor
-from toolpulse.store import actions, checkpoints, state
+from toolpulse.store import state
 from toolpulse.store.layout import Layout
 from toolpulse.store.locks import writer_lock
+from toolpulse.store.sqlite import actions, checkpoints
 
 PATIENCE: Final = 10.0
 

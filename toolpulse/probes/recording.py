@@ -12,10 +12,10 @@ import msgspec
 
 from toolpulse.calls import Condition
 from toolpulse.capture.local import spool_writer
-from toolpulse.probes.probe import Probe
+from toolpulse.probes.definitions.probe import Probe
 from toolpulse.spool.records import Record
-from toolpulse.store import probes
-from toolpulse.store.probes import ProbeState, Run
+from toolpulse.store.sqlite import probes
+from toolpulse.store.sqlite.probes import ProbeState, Run
 from toolpulse.store.state import transaction
 
 FAILED: Final = "probe_failed"
@@ -99,7 +99,7 @@ def _conditions(probe: Probe, run: Run, state: ProbeState) -> Iterator[Condition
 
 
 def _query(run: Run) -> str:
-    from toolpulse.store.views import literal
+    from toolpulse.store.views.database import literal
 
     return (
         "SELECT time, outcome, summary, tools, answer, trace_id FROM probe_runs\n"

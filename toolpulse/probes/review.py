@@ -12,11 +12,11 @@ import msgspec
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident
-from toolpulse.probes.probe import names_tool
+from toolpulse.probes.definitions.probe import names_tool
 from toolpulse.probes.recording import FAILED
-from toolpulse.store import actions, incidents, probes
 from toolpulse.store.documents import iso
-from toolpulse.store.probes import ProbeState, Run
+from toolpulse.store.sqlite import actions, incidents, probes
+from toolpulse.store.sqlite.probes import ProbeState, Run
 
 FALSE_ALARM: Final = "false_alarm"
 LATER_RUNS_SHOWN: Final = 3

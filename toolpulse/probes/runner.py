@@ -12,20 +12,20 @@ from typing import Any, Final
 
 from toolpulse.calls import MINUTE, UNKNOWN
 from toolpulse.config import Settings
-from toolpulse.decode.bodies import read_text
+from toolpulse.decode.content.bodies import read_text
 from toolpulse.errors import ToolPulseError
 from toolpulse.incidents.policy import Policy
-from toolpulse.probes.checks import check_answer
-from toolpulse.probes.judge import Judge
-from toolpulse.probes.probe import Probe
-from toolpulse.probes.sight import Lookout
+from toolpulse.probes.checks.answer import check_answer
+from toolpulse.probes.checks.judge import Judge
+from toolpulse.probes.checks.observed_calls import Lookout
+from toolpulse.probes.checks.tool_use import check_tool_use
+from toolpulse.probes.definitions.probe import Probe
 from toolpulse.probes.targets import chat, http, mcp
+from toolpulse.probes.targets.client import NoAnswerError, Wire
 from toolpulse.probes.targets.reply import Reply, ToolCall
-from toolpulse.probes.tool_use import check_tool_use
 from toolpulse.probes.values import as_text
-from toolpulse.probes.wire import NoAnswerError, Wire
 from toolpulse.redact import redact
-from toolpulse.store.probes import CheckResult, Outcome, Run
+from toolpulse.store.sqlite.probes import CheckResult, Outcome, Run
 
 ASK: Final = {"http": http.ask, "openai": chat.ask, "mcp": mcp.ask}
 LONGEST_RETRY_AFTER: Final = MINUTE

@@ -16,12 +16,12 @@ from toolpulse.calls import MINUTE, Condition
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.probes import recording
-from toolpulse.probes.files import LOCK_FILE, configured_paths, find_files
-from toolpulse.probes.loading import Loaded, load
-from toolpulse.probes.probe import Probe
+from toolpulse.probes.definitions.files import LOCK_FILE, configured_paths, find_files
+from toolpulse.probes.definitions.loading import Loaded, load
+from toolpulse.probes.definitions.probe import Probe
 from toolpulse.probes.review import concerns
 from toolpulse.probes.runner import Runner
-from toolpulse.store import counters, incidents, probes
+from toolpulse.store.sqlite import counters, incidents, probes
 from toolpulse.store.state import connect, transaction
 
 TICK_SECONDS: Final = 1.0

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Final
 
-from toolpulse.capture.address import ProxyAddress
+from toolpulse.capture.proxy_setup.address import ProxyAddress
 from toolpulse.capture.ship.background import PAUSE_SECONDS, Shipping
 from toolpulse.capture.ship.shipper import Shipper, check_folder
 from toolpulse.capture.ship.target import Target
@@ -43,8 +43,8 @@ def target_of(settings: Settings) -> Target:
 def _ship(control: Control, settings: Settings) -> None:
     os.nice(BEHIND_TRAFFIC)
     if settings.fleet.servers:
-        from toolpulse.fleet.connection import Connection
-        from toolpulse.fleet.sender import Sender
+        from toolpulse.fleet.jetstream.connection import Connection
+        from toolpulse.fleet.sending.sender import Sender
 
         with writer_lock(Layout(settings.data_dir)):  # or a monitor on this folder would read the spool too
             _keep_shipping(control, settings, Shipping(Sender(settings, Connection(settings.fleet))))

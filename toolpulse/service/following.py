@@ -8,8 +8,8 @@ from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.service import roles
 from toolpulse.service.supervisor import Child
-from toolpulse.store import health
 from toolpulse.store.layout import Layout
+from toolpulse.store.sqlite import health
 from toolpulse.store.state import connect
 
 

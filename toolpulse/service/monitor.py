@@ -5,15 +5,15 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from toolpulse.capture.address import local_url
+from toolpulse.capture.proxy_setup.address import local_url
 from toolpulse.config import Settings
 from toolpulse.service import roles
+from toolpulse.service.background import tending
 from toolpulse.service.child import set_on_signal
 from toolpulse.service.following import FollowerChild
 from toolpulse.service.probing import ProbeChild
 from toolpulse.service.run import with_web_port
 from toolpulse.service.sockets import address_of, listen
-from toolpulse.service.tending import tending
 from toolpulse.web import server
 
 

@@ -5,7 +5,7 @@ import threading
 import time
 
 from toolpulse.config import Settings
-from toolpulse.probes.files import needs_scheduler
+from toolpulse.probes.definitions.files import needs_scheduler
 from toolpulse.service import roles
 from toolpulse.service.supervisor import Child
 

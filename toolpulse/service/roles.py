@@ -47,7 +47,7 @@ def probes(control: Control, settings: Settings) -> None:
 
 def transcripts(control: Control, settings: Settings) -> None:
     os.nice(BEHIND_TRAFFIC)
-    from toolpulse.sessions.follower import serve
+    from toolpulse.health.follower import serve
 
     serve(settings, control.stop)
 

@@ -4,9 +4,9 @@ import contextlib
 import socket
 from collections.abc import Callable, Sequence
 
-from toolpulse.capture import authority
-from toolpulse.capture.address import ProxyAddress, announce, local_url
-from toolpulse.capture.bypass import is_bypassed
+from toolpulse.capture.proxy_setup import authority
+from toolpulse.capture.proxy_setup.address import ProxyAddress, announce, local_url
+from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.service import roles

@@ -19,10 +19,11 @@ from typing import IO, Final
 import msgspec
 
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import catalog, state
-from toolpulse.store.files import Files
+from toolpulse.store import state
 from toolpulse.store.layout import OWNER_ONLY_FILE, OWNER_ONLY_FOLDER, Layout, sync
 from toolpulse.store.locks import files_lock, writer_lock
+from toolpulse.store.parquet import catalog
+from toolpulse.store.parquet.files import Files
 
 INDEX_NAME: Final = "toolpulse-backup.json"
 MAX_INDEX_BYTES: Final = 64 * 2**20

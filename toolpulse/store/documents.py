@@ -6,7 +6,7 @@ from typing import Any, Final
 import msgspec
 
 from toolpulse.findings import Finding, Incident, ToolStatus
-from toolpulse.store.actions import Action
+from toolpulse.store.sqlite.actions import Action
 
 TIME_KEYS: Final = frozenset(
     {"onset", "opened_at", "paged_at", "resolved_at", "detected_at", "ended_at"}

@@ -15,11 +15,13 @@ import pyarrow.compute as pc
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident
-from toolpulse.store import actions, aliases, catalog, health, incidents, probes, state, tools
-from toolpulse.store.catalog import DataFile
-from toolpulse.store.files import Files
+from toolpulse.store import state
 from toolpulse.store.layout import Layout
-from toolpulse.store.tables import MICROSECONDS, TABLES, Table
+from toolpulse.store.parquet import catalog
+from toolpulse.store.parquet.catalog import DataFile
+from toolpulse.store.parquet.files import Files
+from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, Table
+from toolpulse.store.sqlite import actions, aliases, health, incidents, probes, tools
 
 ACTION: Final = "purge"
 READER_GRACE_SECONDS: Final = 0.2  # lets a query that is listing the folder finish doing so

@@ -15,11 +15,13 @@ import pyarrow.compute as pc
 from toolpulse.calls import DAY, MINUTE
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import actions, catalog, compaction, counters, incidents, probes, purge, state
-from toolpulse.store.files import Files
+from toolpulse.store import purge, state
 from toolpulse.store.layout import Layout
 from toolpulse.store.locks import writer_lock
-from toolpulse.store.tables import CALLS, TABLES
+from toolpulse.store.parquet import catalog, compaction
+from toolpulse.store.parquet.files import Files
+from toolpulse.store.parquet.tables import CALLS, TABLES
+from toolpulse.store.sqlite import actions, counters, incidents, probes
 
 GRACE_SECONDS: Final = 30  # how long a replaced file stays for the queries that were using it
 CLOSING_GRACE_SECONDS: Final = 0.2

@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import counters
+from toolpulse.store.sqlite import counters
 from toolpulse.store.state import connect
 from toolpulse.web.dependencies import CurrentSettings
 

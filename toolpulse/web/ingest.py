@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from toolpulse.capture.ship import batch
 from toolpulse.capture.ship.inbox import Inbox, NotNowError
 from toolpulse.config import Settings
-from toolpulse.decode.bodies import media_type
+from toolpulse.decode.content.bodies import media_type
 from toolpulse.web import auth
 
 RETRY_AFTER_SECONDS: Final = 2

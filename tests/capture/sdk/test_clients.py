@@ -18,7 +18,7 @@ import toolpulse
 from tests.support.programs import AGENT_PYTHON, missing
 from tests.support.service import ProxyOnly, clean_environment
 from tests.support.upstream import PrivateCa, Upstream, wait_for
-from toolpulse.capture.bypass import set_bypass
+from toolpulse.capture.proxy_setup.bypass import set_bypass
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.shipping import TOKEN, Gateway, ids, receiver, record, spool, spooled
 from tests.support.upstream import PrivateCa, Upstream, closed_port
-from toolpulse.capture.address import ProxyAddress, announce
+from toolpulse.capture.proxy_setup.address import ProxyAddress, announce
 from toolpulse.capture.ship import batch, shipper
 from toolpulse.capture.ship.shipper import Shipper
 from toolpulse.capture.ship.target import Target

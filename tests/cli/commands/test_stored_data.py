@@ -14,7 +14,7 @@ from toolpulse.calls import WINDOW
 from toolpulse.cli.app import build
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Reach
-from toolpulse.store import counters, incidents, tools
+from toolpulse.store.sqlite import counters, incidents, tools
 
 ODD = "[red]crm\x1b[0m's"
 FORMULA = '=SUM(1,2) "x"\nmore'

@@ -5,7 +5,7 @@ import pytest
 from tests.support.exchanges import EVENTS, START, chunk, decode_one, exchange, new_decoder
 from tests.support.mcp_messages import answer, call, post
 from toolpulse.calls import DAY, UNKNOWN
-from toolpulse.decode.models import ledger
+from toolpulse.decode.models import pairing
 
 PROMPT = "my private question"
 USER = {"role": "user", "content": PROMPT}
@@ -135,7 +135,7 @@ def test_a_call_that_is_not_resent_is_remembered_from_its_response(streams, use_
 
 
 def test_calls_and_results_without_their_other_half_are_counted(monkeypatch):
-    monkeypatch.setattr(ledger, "MAX_WAITING_BYTES", 3 * ledger.LEAST_USE_BYTES)
+    monkeypatch.setattr(pairing, "MAX_WAITING_BYTES", 3 * pairing.LEAST_USE_BYTES)
     decoder = new_decoder()
     asks = {"output": [function_call(f"{ID}{n}") for n in range(5)]}
     assert decoder.decode([sent(responses, {"input": [output()]}, asks)]) == []

@@ -12,7 +12,7 @@ from toolpulse.config import Settings
 from toolpulse.decode.decoder import Decoder
 from toolpulse.decode.files.reader import read_files
 from toolpulse.monitor.replay import replay
-from toolpulse.store import incidents
+from toolpulse.store.sqlite import incidents
 from toolpulse.store.state import connect
 
 SECRET = "sk-ant-api03-" + "Zx9Qw8Er7Ty6" * 4

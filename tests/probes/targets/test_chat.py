@@ -6,8 +6,8 @@ import json
 import pytest
 
 from tests.support.probing import completion, in_turn, run_probe, settings_in
-from toolpulse.probes.files import SMOKE_SET
-from toolpulse.probes.loading import load
+from toolpulse.probes.definitions.files import SMOKE_SET
+from toolpulse.probes.definitions.loading import load
 from toolpulse.probes.runner import Runner
 
 PLANS = {

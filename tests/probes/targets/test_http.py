@@ -3,7 +3,7 @@ import json
 from tests.support.probing import in_turn, run_probe, settings_in
 from tests.support.upstream import PrivateCa, Upstream
 from toolpulse.config import Settings
-from toolpulse.probes.wire import MAX_ANSWER_BYTES
+from toolpulse.probes.targets.client import MAX_ANSWER_BYTES
 
 ODD = 'a "b" & c/d?'
 

@@ -13,18 +13,19 @@ import trustme
 from tests.support import stored
 from tests.support.programs import ROOT
 from tests.support.upstream import Upstream, closed_port
-from toolpulse.capture import authority
-from toolpulse.capture.address import ProxyAddress, announce
-from toolpulse.capture.bypass import set_bypass
-from toolpulse.capture.variables import CA_VARIABLES, PROXY_VARIABLES, agent_environment
+from toolpulse.capture.proxy_setup import authority
+from toolpulse.capture.proxy_setup.address import ProxyAddress, announce
+from toolpulse.capture.proxy_setup.bypass import set_bypass
+from toolpulse.capture.proxy_setup.variables import CA_VARIABLES, PROXY_VARIABLES, agent_environment
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import ROUTING_KEY
 from toolpulse.service.doctor import agent
 from toolpulse.service.doctor.checks import CHECKS, examine
-from toolpulse.service.doctor.patient import Patient
+from toolpulse.service.doctor.installation import Patient
 from toolpulse.spool.records import Record
 from toolpulse.spool.writer import SpoolWriter
-from toolpulse.store import counters, state, tools
+from toolpulse.store import state
+from toolpulse.store.sqlite import counters, tools
 
 
 class Site:

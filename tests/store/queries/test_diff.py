@@ -7,14 +7,14 @@ from genson import SchemaBuilder
 
 from tests.support.stored import START, frame, incident, open_store, outcomes, window
 from toolpulse.calls import HOUR, WINDOW
-from toolpulse.store import aliases, incidents
 from toolpulse.store.queries import rates
-from toolpulse.store.queries.course import of_field
 from toolpulse.store.queries.diff import compare, diff
 from toolpulse.store.queries.history import schema_events
+from toolpulse.store.queries.impact import of_field
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject
 from toolpulse.store.queries.shapes import Aspect, FieldStats, json_schemas
+from toolpulse.store.sqlite import aliases, incidents
 
 SEARCH = Subject("search", "default")
 

@@ -11,11 +11,12 @@ from tests.support.dashboard import SEARCH, incident_of
 from tests.support.web import served
 from toolpulse.alerts import outbox
 from toolpulse.alerts.courier import Courier
-from toolpulse.capture.bypass import set_bypass
+from toolpulse.capture.proxy_setup.bypass import set_bypass
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.findings import Announcement
-from toolpulse.store import counters, incidents, state, tools
+from toolpulse.store import state
+from toolpulse.store.sqlite import counters, incidents, tools
 from toolpulse.web.pages import sections
 from toolpulse.web.pages.rendering import TEMPLATES
 

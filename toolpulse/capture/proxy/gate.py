@@ -11,9 +11,9 @@ from http import HTTPStatus
 
 from mitmproxy import connection, http
 
-from toolpulse.capture.address import LIVENESS_PATH
 from toolpulse.capture.proxy.headers import has_small_body
 from toolpulse.capture.proxy.hosts import HostList
+from toolpulse.capture.proxy_setup.address import LIVENESS_PATH
 from toolpulse.config.proxy import ProxySettings
 
 _CREDENTIALS = "proxy-authorization"

@@ -9,10 +9,10 @@ from mitmproxy import http, tls
 from mitmproxy.net.http.url import hostport
 from mitmproxy.proxy.mode_specs import ReverseMode
 
-from toolpulse.capture.bypass import BypassWatch
 from toolpulse.capture.proxy import headers
 from toolpulse.capture.proxy.exchange import CAPTURE_ERROR, Exchange, Tap, new_id
 from toolpulse.capture.proxy.hosts import Treatment, Treatments
+from toolpulse.capture.proxy_setup.bypass import BypassWatch
 from toolpulse.config import Settings
 from toolpulse.redact import scrub_url
 from toolpulse.spool.writer import SpoolWriter

@@ -10,9 +10,9 @@ from typing import Any
 from mitmproxy import addonmanager, connection, ctx, exceptions, http
 from mitmproxy.proxy.mode_specs import RegularMode, ReverseMode, UpstreamMode
 
-from toolpulse.capture.address import LIVENESS_PATH, ProxyAddress, announce, local_url
 from toolpulse.capture.proxy.connection import NEVER_SECONDS
 from toolpulse.capture.proxy.recorder import Recorder
+from toolpulse.capture.proxy_setup.address import LIVENESS_PATH, ProxyAddress, announce, local_url
 from toolpulse.config import Settings, load_settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.spool.folder import make_private

@@ -9,7 +9,7 @@ from cryptography import x509
 from mitmproxy import certs, tls
 from mitmproxy.addons.tlsconfig import TlsConfig
 
-from toolpulse.capture import authority, trust
+from toolpulse.capture.proxy_setup import authority, trust
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 

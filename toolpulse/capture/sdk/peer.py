@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 from urllib.parse import urlsplit
 
-from toolpulse.capture.address import running_proxy
+from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.errors import ToolPulseError
 
 RECHECK_SECONDS: Final = 2.0

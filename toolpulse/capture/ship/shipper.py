@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Final
 from urllib.parse import urlsplit
 
-from toolpulse.capture.address import running_proxy
+from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.capture.ship.batch import MAX_ENTRIES, Entry
 from toolpulse.capture.ship.link import Link, RefusedError
 from toolpulse.capture.ship.target import Target

@@ -27,7 +27,8 @@ def accept(
     Example: toolpulse accept 6ccfff8c --reason "the agent now parses both"
     """
     from toolpulse.monitor import operations
-    from toolpulse.store import actions, state
+    from toolpulse.store import state
+    from toolpulse.store.sqlite import actions
 
     settings = settings_from(config, data_dir)
     require_data(settings.data_dir)

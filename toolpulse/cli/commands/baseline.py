@@ -44,7 +44,7 @@ def export(
     with closing(state.connect(settings.data_dir)) as db:
         names = {find_tool(db, tool) for tool in tools} if tools else None
     if settings.fleet.servers:
-        from toolpulse.fleet.baselines import memories
+        from toolpulse.fleet.view.baselines import memories
 
         pins = [pin for db in memories(settings) for pin in learned_pins(settings, names, environment, db)]
     else:

@@ -30,8 +30,8 @@ def bypass(
     Example:
       toolpulse bypass on
     """
-    from toolpulse.capture.address import running_proxy
-    from toolpulse.capture.bypass import is_bypassed, set_bypass
+    from toolpulse.capture.proxy_setup.address import running_proxy
+    from toolpulse.capture.proxy_setup.bypass import is_bypassed, set_bypass
 
     folder = data_dir_from(config, data_dir)
     if switch:

@@ -8,7 +8,7 @@ from toolpulse.cli.commands.run import Mode, ProxyPort, Workers, next_step
 from toolpulse.cli.options import ConfigFile, DataDir, settings_from
 
 if TYPE_CHECKING:
-    from toolpulse.capture.address import ProxyAddress
+    from toolpulse.capture.proxy_setup.address import ProxyAddress
 
 ShipTo = Annotated[str | None, typer.Option("--ship-to", metavar="URL", help="The monitor's web address.")]
 

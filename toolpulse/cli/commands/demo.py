@@ -17,7 +17,7 @@ from toolpulse.cli import output
 from toolpulse.cli.options import Json
 
 if TYPE_CHECKING:
-    from toolpulse.demo.stage import Stage
+    from toolpulse.demo.steps import Stage
 
 DEFAULT_FOLDER: Final = Path("toolpulse-demo")
 LABEL_WIDTH: Final = 9
@@ -46,7 +46,7 @@ def demo(data_dir: Folder = DEFAULT_FOLDER, stay: Stay = False, as_json: Json = 
         signal.signal(number, signal.default_int_handler)
     data_dir, tell = data_dir.expanduser(), output.note if as_json else output.say
     try:
-        from toolpulse.demo.stage import Stage
+        from toolpulse.demo.steps import Stage
 
         with Stage(data_dir.absolute()) as stage:
             page = _play(stage, tell)

@@ -43,10 +43,10 @@ def diff(
 
     Example: toolpulse diff external_search --since 2026-05-26T03:15
     """
-    from toolpulse.store import aliases, incidents
     from toolpulse.store.queries import diff as queries
     from toolpulse.store.queries.reader import Reader
     from toolpulse.store.queries.scope import Period, Subject, find_subject, find_tool
+    from toolpulse.store.sqlite import aliases, incidents
 
     settings = settings_from(config, data_dir)
     start, end = parse_range(since, until)

@@ -30,7 +30,7 @@ def doctor(
     Example: toolpulse exec -- toolpulse doctor
     """
     from toolpulse.service.doctor.checks import examine
-    from toolpulse.service.doctor.patient import Patient
+    from toolpulse.service.doctor.installation import Patient
 
     if fetch is not None and not fetch.startswith(("http://", "https://")):
         raise ToolPulseError("--fetch takes a whole URL, starting with https:// or http://.")

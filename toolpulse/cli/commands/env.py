@@ -42,7 +42,7 @@ def env(
 
 
 def proxy_variables(config: Path | None, data_dir: Path | None, no_proxy: str | None) -> dict[str, str]:
-    from toolpulse.capture.variables import agent_environment
+    from toolpulse.capture.proxy_setup.variables import agent_environment
 
     variables, notes = agent_environment(settings_from(config, data_dir), os.environ, no_proxy)
     for note in notes:

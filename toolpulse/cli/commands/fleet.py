@@ -25,8 +25,9 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
 
     Example: toolpulse fleet status
     """
-    from toolpulse.store import fleet, state
+    from toolpulse.store import state
     from toolpulse.store.documents import iso
+    from toolpulse.store.sqlite import fleet
 
     folder, found = settings_from(config, data_dir).data_dir, None
     if has_data(folder):
@@ -61,7 +62,7 @@ def import_folder(
         raise ToolPulseError("There is no fleet to import into. Set fleet.servers.")
     require_data(folder)
 
-    from toolpulse.fleet.moving import move_in
+    from toolpulse.fleet.partitions.moving import move_in
 
     calls, tools = move_in(settings, folder)
     moved = f"{output.counted(calls, 'call')} of {output.counted(tools, 'tool')}"

@@ -10,7 +10,7 @@ from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
-    from toolpulse.sessions.report import Report, Scored, Workspace
+    from toolpulse.health.scoring.report import Report, Scored, Workspace
 
 SCORES: Final = ("Score", "Trend", "Transcripts", "Calls", "Succeeded", "Productive")
 
@@ -44,9 +44,9 @@ def health(
       toolpulse health
       toolpulse health ~/.openclaw/agents/scout --json
     """
-    from toolpulse.sessions.finding import is_absent, usual_folders
-    from toolpulse.sessions.report import document
-    from toolpulse.sessions.survey import survey
+    from toolpulse.health.once import survey
+    from toolpulse.health.reading.discovery import is_absent, usual_folders
+    from toolpulse.health.scoring.report import document
 
     settings = settings_from(config, data_dir, health={"window": window})
     if missing := next(filter(is_absent, paths or ()), None):

@@ -35,10 +35,10 @@ def incidents(
     Example: toolpulse incidents --all --tool external_search
     """
     from toolpulse.findings import RANK
-    from toolpulse.store import incidents as stored
     from toolpulse.store import state
     from toolpulse.store.documents import incident_document
     from toolpulse.store.queries.scope import find_tool
+    from toolpulse.store.sqlite import incidents as stored
 
     folder = data_dir_from(config, data_dir)
     if incident_id is not None:
@@ -71,7 +71,7 @@ def incidents(
 
 
 def print_incident(incident: "Incident") -> None:
-    from toolpulse.store.probes import PREFIX
+    from toolpulse.store.sqlite.probes import PREFIX
 
     output.say(
         output.badge(incident.severity), " ", output.text(f"{incident.tool}: {incident.title}", "bold")

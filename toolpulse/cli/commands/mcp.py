@@ -24,7 +24,7 @@ def mcp(
 
     Example: toolpulse mcp --name git -- uvx mcp-server-git
     """
-    from toolpulse.capture.stdio import wrap
+    from toolpulse.capture.stdio.wrapper import wrap
 
     flags = {"name": name, "agent": agent, "environment": environment, "data-dir": data_dir, "config": config}
     flags["ship-to"] = ship_to

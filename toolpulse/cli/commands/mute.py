@@ -13,7 +13,7 @@ from toolpulse.cli.stored import has_data, require_data
 from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
-    from toolpulse.store.actions import Action
+    from toolpulse.store.sqlite.actions import Action
 
 FieldPath = Annotated[
     str | None, typer.Option("--field", metavar="PATH", help="Only this field, and those below it.")
@@ -40,8 +40,9 @@ def mute(
     Example: toolpulse mute crm_lookup --field owner --for 2h --reason "vendor migration"
     """
     from toolpulse.monitor import operations
-    from toolpulse.store import actions, state
+    from toolpulse.store import state
     from toolpulse.store.queries.scope import find_tool
+    from toolpulse.store.sqlite import actions
 
     settings = settings_from(config, data_dir)
     if tool is None and not has_data(settings.data_dir):
@@ -70,7 +71,8 @@ def unmute(
     Example: toolpulse unmute crm_lookup
     """
     from toolpulse.monitor import operations
-    from toolpulse.store import actions, state
+    from toolpulse.store import state
+    from toolpulse.store.sqlite import actions
 
     settings = settings_from(config, data_dir)
     require_data(settings.data_dir)

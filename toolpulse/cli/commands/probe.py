@@ -16,8 +16,8 @@ from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
     from toolpulse.config import Settings
-    from toolpulse.probes.probe import Probe
-    from toolpulse.store.probes import Run
+    from toolpulse.probes.definitions.probe import Probe
+    from toolpulse.store.sqlite.probes import Run
 
 
 Paths = Annotated[
@@ -61,9 +61,9 @@ def run(
     Example: toolpulse probe run probes/support.yaml --junit report.xml
     """
     from toolpulse.probes import recording
-    from toolpulse.probes.probe import names_tool
+    from toolpulse.probes.definitions.probe import names_tool
     from toolpulse.store import state
-    from toolpulse.store.probes import PREFIX
+    from toolpulse.store.sqlite.probes import PREFIX
 
     settings = settings_from(config, data_dir)
     probes = _load(paths, settings)
@@ -105,7 +105,8 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
     Example: toolpulse probe status --json
     """
     from toolpulse.probes.review import standings
-    from toolpulse.store import probes, state
+    from toolpulse.store import state
+    from toolpulse.store.sqlite import probes
 
     settings = settings_from(config, data_dir)
     if not has_data(settings.data_dir):
@@ -139,7 +140,7 @@ def suggest(
 
     Example: toolpulse probe suggest crm_lookup > probes/crm.yaml
     """
-    from toolpulse.probes import suggest as drafting
+    from toolpulse.probes.definitions import suggest as drafting
     from toolpulse.store.queries.reader import Reader
     from toolpulse.store.queries.scope import find_subject
 
@@ -167,8 +168,8 @@ def smoke(
 
     Example: toolpulse probe smoke --url http://localhost:8080/v1 --model my-model
     """
-    from toolpulse.probes.files import SMOKE_SET
-    from toolpulse.probes.loading import load
+    from toolpulse.probes.definitions.files import SMOKE_SET
+    from toolpulse.probes.definitions.loading import load
 
     settings = settings_from(config, data_dir)
     loaded = load([SMOKE_SET], settings, {**os.environ, "SMOKE_URL": url, "SMOKE_MODEL": model})
@@ -192,7 +193,8 @@ def mark_false(
     from toolpulse.cli.settling import see_through
     from toolpulse.monitor import operations
     from toolpulse.probes import review
-    from toolpulse.store import actions, incidents, state
+    from toolpulse.store import state
+    from toolpulse.store.sqlite import actions, incidents
 
     settings, actor = settings_from(config, data_dir), actions.local_actor()
     require_data(settings.data_dir)
@@ -206,8 +208,8 @@ def mark_false(
 
 
 def _load(paths: list[Path] | None, settings: "Settings") -> "list[Probe]":
-    from toolpulse.probes.files import configured_paths, find_files
-    from toolpulse.probes.loading import load
+    from toolpulse.probes.definitions.files import configured_paths, find_files
+    from toolpulse.probes.definitions.loading import load
 
     places = paths or configured_paths(settings)
     files = find_files(places)

@@ -32,10 +32,10 @@ def purge(
     Example: toolpulse purge crm_lookup --until 2026-05-01 --yes
     """
     from toolpulse.monitor.settle import settle
-    from toolpulse.store import actions
     from toolpulse.store import purge as purging
     from toolpulse.store.queries.reader import Reader
     from toolpulse.store.queries.scope import find_tool
+    from toolpulse.store.sqlite import actions
 
     settings = settings_from(config, data_dir)
     folder = settings.data_dir

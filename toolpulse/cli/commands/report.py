@@ -27,8 +27,8 @@ def report(
     Example: toolpulse report 3f9a --vendor > ticket.md
     """
     from toolpulse.alerts.report import report as write_up
-    from toolpulse.store import incidents
     from toolpulse.store.queries.reader import Reader
+    from toolpulse.store.sqlite import incidents
 
     settings = settings_from(config, data_dir)
     require_data(settings.data_dir)

@@ -9,7 +9,7 @@ import typer
 from toolpulse.cli.options import ConfigFile, DataDir, settings_from
 
 if TYPE_CHECKING:
-    from toolpulse.capture.address import ProxyAddress
+    from toolpulse.capture.proxy_setup.address import ProxyAddress
 
 ProxyPort = Annotated[
     int | None, typer.Option("--proxy-port", metavar="PORT", help="The proxy's port.", show_default="8470")

@@ -38,10 +38,11 @@ def tools(
 
     Example: toolpulse tools external_search
     """
-    from toolpulse.store import counters, incidents, state
-    from toolpulse.store import tools as stored_tools
+    from toolpulse.store import state
     from toolpulse.store.documents import tool_document
     from toolpulse.store.queries.scope import find_tool
+    from toolpulse.store.sqlite import counters, incidents
+    from toolpulse.store.sqlite import tools as stored_tools
 
     folder = data_dir_from(config, data_dir)
     if not has_data(folder):

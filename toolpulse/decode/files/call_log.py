@@ -8,16 +8,16 @@ from typing import Any, Final
 import msgspec
 
 from toolpulse.calls import UNKNOWN, Call
-from toolpulse.decode.bodies import Body, read_parameters
+from toolpulse.decode.content.bodies import Body, read_parameters
+from toolpulse.decode.content.jsontext import may_be_too_deep, too_deep
 from toolpulse.decode.context import MAX_STATUS, NO_BODY, Context
-from toolpulse.decode.exchange import http_method
 from toolpulse.decode.files.entries import EntryError, content_id, parse_entry, parse_time, quoted
 from toolpulse.decode.files.interfaces import FileFormat
 from toolpulse.decode.files.objects import split_objects
 from toolpulse.decode.files.source import DAMAGE, DamagedError, Source
-from toolpulse.decode.jsontext import may_be_too_deep, too_deep
+from toolpulse.decode.http.exchange import http_method
 from toolpulse.decode.labels import error_text, label
-from toolpulse.decode.naming import parse_address
+from toolpulse.decode.naming.namer import parse_address
 from toolpulse.spool.records import Record
 
 SOURCE: Final = "log"

@@ -9,8 +9,8 @@ from typing import Any, Final
 
 import xxhash
 
+from toolpulse.decode.content.jsontext import parse_json
 from toolpulse.decode.files.source import MAX_ENTRY_CHARACTERS
-from toolpulse.decode.jsontext import parse_json
 from toolpulse.redact import excerpt
 
 ID_LENGTH: Final = 24

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from toolpulse.capture.proxy.hosts import Treatments
-from toolpulse.decode.bodies import FORM
+from toolpulse.decode.content.bodies import FORM
 from toolpulse.decode.context import Context
 from toolpulse.decode.files.entries import EntryError, content_id, parse_entry, parse_time
 from toolpulse.decode.files.interfaces import FileFormat
@@ -17,7 +17,7 @@ from toolpulse.decode.files.objects import split_objects
 from toolpulse.decode.files.recorded import NOT_RECORDED, as_the_proxy_would, header_meta
 from toolpulse.decode.files.source import Source
 from toolpulse.decode.labels import error_text
-from toolpulse.decode.naming import parse_address
+from toolpulse.decode.naming.namer import parse_address
 from toolpulse.spool.records import Record
 
 SOURCE: Final = "har"

@@ -5,10 +5,10 @@ from typing import Final
 
 from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
-from toolpulse.decode.exchange import Exchange
+from toolpulse.decode.http.exchange import Exchange
 from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.messages import Message, Peer, labels_of, messages_in, part
-from toolpulse.decode.naming import Address
+from toolpulse.decode.naming.namer import Address
 
 SOURCE: Final = "mcp"
 SESSION_HEADER: Final = "mcp-session-id"

@@ -10,9 +10,9 @@ from typing import Any, Final
 import msgspec
 
 from toolpulse.calls import DAY, Breach, Condition
+from toolpulse.decode.content.jsontext import too_deep
 from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
-from toolpulse.decode.jsontext import too_deep
 from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.changes import Difference, Verdict, differences, judge
 from toolpulse.decode.mcp.definitions import Definition, Fact, define

@@ -7,14 +7,18 @@ from urllib.parse import urljoin
 
 import msgspec
 
-from toolpulse.decode.bodies import Body
+from toolpulse.decode.content.bodies import Body
+from toolpulse.decode.content.sse import Event
 from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
-from toolpulse.decode.exchange import Exchange
+from toolpulse.decode.http.exchange import Exchange
+from toolpulse.decode.http.operations import MAX_BATCH
 from toolpulse.decode.interfaces import Decoded, HttpProtocol
 from toolpulse.decode.mcp.addresses import peer_of, post_key, speaks_mcp
 from toolpulse.decode.mcp.availability import HANDSHAKES, Availability
-from toolpulse.decode.mcp.dialogue import (
+from toolpulse.decode.mcp.listeners import Listeners
+from toolpulse.decode.mcp.messages import Message, Peer, is_reply, messages_in, parse_messages, request_key
+from toolpulse.decode.mcp.pairing import (
     CALL,
     LEAST_REQUEST_BYTES,
     MAX_SESSIONS,
@@ -23,13 +27,9 @@ from toolpulse.decode.mcp.dialogue import (
     NO_REPLY,
     Dialogue,
 )
-from toolpulse.decode.mcp.listeners import Listeners
-from toolpulse.decode.mcp.messages import Message, Peer, is_reply, messages_in, parse_messages, request_key
 from toolpulse.decode.mcp.results import Answer
-from toolpulse.decode.naming import parse_address
-from toolpulse.decode.operations import MAX_BATCH
+from toolpulse.decode.naming.namer import parse_address
 from toolpulse.decode.recent import Recent
-from toolpulse.decode.sse import Event
 
 STREAM_CLOSED: Final = "stream closed"
 

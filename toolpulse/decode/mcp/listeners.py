@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Final
 
 from toolpulse.calls import Call
+from toolpulse.decode.content.sse import Event
 from toolpulse.decode.context import Context
-from toolpulse.decode.exchange import Exchange
-from toolpulse.decode.rest import Rest
-from toolpulse.decode.sse import Event
+from toolpulse.decode.http.exchange import Exchange
+from toolpulse.decode.http.rest import Rest
 
 MAX_SILENCE_SECONDS: Final = 60
 _PLAIN: Final = "plain"

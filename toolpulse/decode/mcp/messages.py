@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
+from toolpulse.decode.content.jsontext import parse_json
 from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
-from toolpulse.decode.jsontext import parse_json
+from toolpulse.decode.http.operations import as_batch
 from toolpulse.decode.labels import CALLER_LABELS, label
-from toolpulse.decode.operations import as_batch
 
 Message = dict[str, Any]
 

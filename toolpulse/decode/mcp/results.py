@@ -3,8 +3,8 @@
 from typing import Any, Final, NamedTuple
 
 from toolpulse.calls import UNKNOWN
-from toolpulse.decode.bodies import Body, read_text
-from toolpulse.decode.jsontext import too_deep
+from toolpulse.decode.content.bodies import Body, read_text
+from toolpulse.decode.content.jsontext import too_deep
 from toolpulse.decode.mcp.messages import part
 
 STRUCTURED: Final = "structuredContent"

@@ -6,17 +6,17 @@ from typing import Any, Final
 
 import msgspec
 
-from toolpulse.capture.relay import END_BYTES, KIND
-from toolpulse.decode.bodies import Body
+from toolpulse.capture.stdio.relay import END_BYTES, KIND
+from toolpulse.decode.content.bodies import Body
+from toolpulse.decode.content.jsontext import parse_json
 from toolpulse.decode.context import Context
+from toolpulse.decode.http.operations import MAX_BATCH
 from toolpulse.decode.interfaces import Decoded, RecordDecoder
-from toolpulse.decode.jsontext import parse_json
 from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.availability import Availability
-from toolpulse.decode.mcp.dialogue import CALL, MAX_SESSIONS, Dialogue
 from toolpulse.decode.mcp.messages import Message, Peer, labels_of, parse_messages, request_key
+from toolpulse.decode.mcp.pairing import CALL, MAX_SESSIONS, Dialogue
 from toolpulse.decode.mcp.results import Answer
-from toolpulse.decode.operations import MAX_BATCH
 from toolpulse.decode.recent import Recent
 from toolpulse.spool.records import Record
 

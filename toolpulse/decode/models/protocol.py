@@ -10,20 +10,20 @@ from urllib.parse import urlsplit
 from toolpulse.calls import Call
 from toolpulse.capture.proxy.hosts import HostList
 from toolpulse.config.proxy import MODEL_PROVIDERS
-from toolpulse.decode.bodies import Body, read_body
+from toolpulse.decode.content.bodies import Body, read_body
+from toolpulse.decode.content.jsontext import parse_json
+from toolpulse.decode.content.sse import Event
 from toolpulse.decode.context import Context
-from toolpulse.decode.exchange import Exchange
+from toolpulse.decode.http.exchange import Exchange
 from toolpulse.decode.interfaces import HttpProtocol
-from toolpulse.decode.jsontext import parse_json
 from toolpulse.decode.mcp.addresses import speaks_mcp
 from toolpulse.decode.mcp.messages import part
 from toolpulse.decode.models.anthropic import Messages
 from toolpulse.decode.models.chat import ChatCompletions
-from toolpulse.decode.models.ledger import Ledger
+from toolpulse.decode.models.pairing import Ledger
 from toolpulse.decode.models.responses import Responses
 from toolpulse.decode.models.steps import Api
 from toolpulse.decode.models.turns import conversations, is_turn
-from toolpulse.decode.sse import Event
 
 # By the end of the path.
 APIS: Final[dict[re.Pattern[str], Api]] = {

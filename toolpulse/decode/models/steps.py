@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, Final, NamedTuple, Protocol
 
-from toolpulse.decode.bodies import Body, read_text
-from toolpulse.decode.jsontext import too_deep
+from toolpulse.decode.content.bodies import Body, read_text
+from toolpulse.decode.content.jsontext import too_deep
 from toolpulse.decode.mcp.messages import Message
 from toolpulse.decode.mcp.results import Answer, content_error, read_content
 

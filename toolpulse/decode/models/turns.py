@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from toolpulse.decode.bodies import Body
+from toolpulse.decode.content.bodies import Body
 from toolpulse.decode.digests import digest
 
 _CONVERSATIONS: Final = ("messages", "input", "contents")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from toolpulse.calls import UNKNOWN, Call
-from toolpulse.decode.bodies import Body, read_text
+from toolpulse.decode.content.bodies import Body, read_text
 from toolpulse.decode.context import Context
 from toolpulse.decode.interfaces import RecordDecoder
 from toolpulse.decode.labels import label
-from toolpulse.decode.mcp.habits import Habits, with_addition
+from toolpulse.decode.mcp.result_forms import Habits, with_addition
 from toolpulse.decode.mcp.results import STRUCTURED, Answer, content_error, read_content
 from toolpulse.decode.otlp.attempts import Attempts
 from toolpulse.spool.records import Record

@@ -9,13 +9,13 @@ from typing import Any, Final
 import msgspec
 
 from toolpulse.calls import Call
-from toolpulse.decode.bodies import Body, read_text
+from toolpulse.decode.content.bodies import Body, read_text
+from toolpulse.decode.content.jsontext import parse_json, too_deep
 from toolpulse.decode.context import Context
 from toolpulse.decode.files.entries import EntryError, parse_entry
 from toolpulse.decode.files.interfaces import FileFormat
 from toolpulse.decode.files.source import DAMAGE, DamagedError, Source
 from toolpulse.decode.interfaces import RecordDecoder
-from toolpulse.decode.jsontext import parse_json, too_deep
 from toolpulse.decode.labels import error_text
 from toolpulse.decode.mcp.results import TOOL_ERROR, read_result
 from toolpulse.decode.models.steps import read_arguments

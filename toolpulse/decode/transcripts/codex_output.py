@@ -3,7 +3,7 @@
 import re
 from typing import Any, Final
 
-from toolpulse.decode.bodies import read_text
+from toolpulse.decode.content.bodies import read_text
 from toolpulse.decode.transcripts.dialect import mapping, text_of
 from toolpulse.decode.transcripts.events import Failure
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import Any, Final
 
-from toolpulse.decode.bodies import read_text
+from toolpulse.decode.content.bodies import read_text
 from toolpulse.decode.digests import digest
 from toolpulse.decode.labels import label
 from toolpulse.decode.models.steps import objects, text

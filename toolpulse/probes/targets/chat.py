@@ -4,13 +4,13 @@ from typing import Any, Final
 
 import httpx
 
-from toolpulse.decode.bodies import read_text
+from toolpulse.decode.content.bodies import read_text
 from toolpulse.decode.mcp.results import texts_in
-from toolpulse.probes.model import PretendTool
-from toolpulse.probes.probe import Probe
+from toolpulse.probes.definitions.model import PretendTool
+from toolpulse.probes.definitions.probe import Probe
+from toolpulse.probes.targets.client import NoAnswerError, Wire
 from toolpulse.probes.targets.reply import Reply, ToolCall, with_headers
 from toolpulse.probes.values import as_text, value_at
-from toolpulse.probes.wire import NoAnswerError, Wire
 
 MAX_TURNS: Final = 8
 PATH: Final = "/chat/completions"

@@ -5,11 +5,11 @@ from functools import partial
 from urllib.parse import quote, urlencode
 
 from toolpulse.calls import UNKNOWN
-from toolpulse.decode.bodies import FORM, media_type
-from toolpulse.probes.probe import Probe
+from toolpulse.decode.content.bodies import FORM, media_type
+from toolpulse.probes.definitions.probe import Probe
+from toolpulse.probes.targets.client import END_OF_STREAM, NoAnswerError, Wire
 from toolpulse.probes.targets.reply import Reply, with_headers
 from toolpulse.probes.values import as_text, fill, fill_text, value_at
-from toolpulse.probes.wire import END_OF_STREAM, NoAnswerError, Wire
 
 
 async def ask(probe: Probe, wire: Wire, traceparent: str) -> Reply:

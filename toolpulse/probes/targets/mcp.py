@@ -14,11 +14,11 @@ from typing import Any, Final
 from toolpulse.decode.labels import error_text
 from toolpulse.decode.mcp.messages import Message, is_reply, messages_in, parse_messages, part
 from toolpulse.decode.mcp.results import read_result
-from toolpulse.probes.model import McpTarget
-from toolpulse.probes.probe import Probe
+from toolpulse.probes.definitions.model import McpTarget
+from toolpulse.probes.definitions.probe import Probe
+from toolpulse.probes.targets.client import MAX_ANSWER_BYTES, NoAnswerError, Wire
 from toolpulse.probes.targets.reply import Reply, with_headers
 from toolpulse.probes.values import fill
-from toolpulse.probes.wire import MAX_ANSWER_BYTES, NoAnswerError, Wire
 
 WITH_HANDSHAKE: Final = "2025-11-25"
 WITHOUT_HANDSHAKE: Final = "2026-07-28"

@@ -13,12 +13,12 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from toolpulse.alerts.wording import listing
 from toolpulse.calls import DAY
-from toolpulse.capture.address import ProxyAddress
-from toolpulse.capture.authority import ca_expires_at
-from toolpulse.capture.trust import read_file
-from toolpulse.capture.variables import CA_VARIABLES, NO_PROXY_VARIABLES, PROXY_VARIABLES
+from toolpulse.capture.proxy_setup.address import ProxyAddress
+from toolpulse.capture.proxy_setup.authority import ca_expires_at
+from toolpulse.capture.proxy_setup.trust import read_file
+from toolpulse.capture.proxy_setup.variables import CA_VARIABLES, NO_PROXY_VARIABLES, PROXY_VARIABLES
 from toolpulse.config.urls import is_loopback
-from toolpulse.service.doctor.patient import Patient, Verdict, Verdicts
+from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts
 
 RENEW_WITHIN: Final = 30 * DAY
 SET_UP: Final = 'Start agents with `toolpulse exec -- COMMAND`, or run `eval "$(toolpulse env)"` first.'

@@ -7,7 +7,7 @@ from typing import Final
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.service.doctor import agent, delivery, machine, pipeline, request
-from toolpulse.service.doctor.patient import Patient, Verdict, Verdicts
+from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts
 
 Check = Callable[[Patient], Verdicts]
 

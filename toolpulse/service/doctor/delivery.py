@@ -6,7 +6,7 @@ from typing import Final
 from toolpulse.alerts import status
 from toolpulse.alerts.routing import Routing
 from toolpulse.calls import MINUTE
-from toolpulse.service.doctor.patient import Patient, Verdict, Verdicts, ago
+from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts, ago
 from toolpulse.service.doctor.pipeline import ELSEWHERE
 
 LONGEST_WAIT: Final = 5 * MINUTE

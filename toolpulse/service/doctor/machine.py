@@ -6,7 +6,7 @@ import time
 from typing import Final
 
 from toolpulse.monitor.pipeline import CLOCK_SLACK
-from toolpulse.service.doctor.patient import Patient, Verdict, Verdicts, span
+from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts, span
 from toolpulse.store.layout import Layout
 
 MEGABYTE: Final = 2**20

@@ -8,12 +8,12 @@ import httpx
 
 from toolpulse.alerts.wording import listing
 from toolpulse.calls import DAY, MINUTE
-from toolpulse.capture.address import LIVENESS_PATH
-from toolpulse.capture.bypass import is_bypassed
+from toolpulse.capture.proxy_setup.address import LIVENESS_PATH
+from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config.loading import stray_variables
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor.rules import load_rules
-from toolpulse.service.doctor.patient import Patient, Verdict, Verdicts, ago, span
+from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts, ago, span
 from toolpulse.store.layout import Layout
 from toolpulse.web.auth import lockout
 from toolpulse.web.health import SILENCE_SECONDS

@@ -13,8 +13,8 @@ from toolpulse.capture.sdk.peer import ProxyFinder
 from toolpulse.monitor.pipeline import CLOCK_SLACK
 from toolpulse.redact import scrub_text
 from toolpulse.service.doctor.agent import SET_UP
+from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts, span
 from toolpulse.service.doctor.machine import SET_CLOCK
-from toolpulse.service.doctor.patient import Patient, Verdict, Verdicts, span
 
 ANSWER_SECONDS: Final = 15
 _PROBE: Final = {"X-ToolPulse-Probe": "1"}  # keeps the call out of baselines

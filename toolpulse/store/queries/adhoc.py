@@ -13,7 +13,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.store.queries.reader import Reader
-from toolpulse.store.views import definitions, literal
+from toolpulse.store.views.database import definitions, literal
 
 QUERY_OPENINGS: Final = (b"SELECT", b"FROM", b"WITH", b"PIVOT")
 ZONED_TIME: Final = "timestamp with time zone"

@@ -6,10 +6,10 @@ from typing import Final
 import duckdb
 
 from toolpulse.errors import ToolPulseError
+from toolpulse.store.parquet.tables import CALLS, TEXT
 from toolpulse.store.queries.adhoc import iso_time
 from toolpulse.store.queries.reader import Reader
-from toolpulse.store.tables import CALLS, TEXT
-from toolpulse.store.views import literal
+from toolpulse.store.views.database import literal
 
 COPY_OPTIONS: Final = {
     "parquet": "FORMAT parquet, COMPRESSION zstd",

@@ -8,10 +8,12 @@ from typing import Any
 
 import duckdb
 
-from toolpulse.store import aliases, catalog, views
+from toolpulse.store.parquet import catalog
+from toolpulse.store.parquet.tables import OUTCOMES
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, where
-from toolpulse.store.tables import OUTCOMES
+from toolpulse.store.sqlite import aliases
+from toolpulse.store.views import database
 
 
 def select(
@@ -24,7 +26,7 @@ def select(
 
     def work(duck: duckdb.DuckDBPyConnection) -> list[tuple[Any, ...]]:
         files = catalog.overlapping(reader.db, OUTCOMES.name, period.since, period.until)
-        stored = views.narrowed(reader.layout, OUTCOMES, files, aliases.names_of(reader.db, subject.tool))
+        stored = database.narrowed(reader.layout, OUTCOMES, files, aliases.names_of(reader.db, subject.tool))
         query = f"""SELECT side, field, aspect, outcome, {columns} FROM ({stored})
             WHERE {where(period)} AND ({condition}) GROUP BY ALL"""
         found = duck.execute(query, subject._asdict() | values).fetchnumpy()  # a list comes as one array

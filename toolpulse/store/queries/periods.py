@@ -5,9 +5,9 @@ from typing import Final
 
 from toolpulse.calls import DAY, WINDOW
 from toolpulse.findings import Incident
-from toolpulse.store import incidents
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, window_of
+from toolpulse.store.sqlite import incidents
 
 BASELINE_SPAN: Final = 7 * DAY
 RECENT_CALLS: Final = 100  # enough for shares to mean something

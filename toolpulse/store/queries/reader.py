@@ -12,11 +12,12 @@ from typing import Any, Final, Self, TypeVar
 import duckdb
 
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import catalog, state
-from toolpulse.store.files import Files
+from toolpulse.store import state
 from toolpulse.store.layout import Layout
-from toolpulse.store.tables import TABLES
-from toolpulse.store.views import literal, seed
+from toolpulse.store.parquet import catalog
+from toolpulse.store.parquet.files import Files
+from toolpulse.store.parquet.tables import TABLES
+from toolpulse.store.views.database import literal, seed
 
 ATTEMPTS: Final = 5
 # DuckDB names no file, and has no class of error, for most damage inside one.

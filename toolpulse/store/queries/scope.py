@@ -8,8 +8,8 @@ from typing import Final, NamedTuple
 
 from toolpulse.calls import WINDOW
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import aliases, tools
 from toolpulse.store.documents import iso
+from toolpulse.store.sqlite import aliases, tools
 
 SUGGESTIONS: Final = 3
 

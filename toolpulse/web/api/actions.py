@@ -13,9 +13,9 @@ from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor import operations
 from toolpulse.monitor.settle import settle
-from toolpulse.store import actions, incidents, tools
 from toolpulse.store.documents import action_document
 from toolpulse.store.queries.scope import find_tool
+from toolpulse.store.sqlite import actions, incidents, tools
 from toolpulse.web import auth
 from toolpulse.web.api.incidents import NamedIncident
 from toolpulse.web.api.routing import Paging, answer, api_router

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Response
 
-from toolpulse.sessions import notes
-from toolpulse.sessions.report import document
+from toolpulse.health import saved
+from toolpulse.health.scoring.report import document
 from toolpulse.store.documents import iso
 from toolpulse.web.api.routing import answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database
@@ -14,11 +14,11 @@ from toolpulse.web.dependencies import CurrentSettings, Database
 router = api_router("/api")
 
 
-def _published(db: Database, settings: CurrentSettings) -> notes.Published:
-    return notes.published(db, settings.health)
+def _published(db: Database, settings: CurrentSettings) -> saved.Published:
+    return saved.published(db, settings.health)
 
 
-Health = Annotated[notes.Published, Depends(_published)]
+Health = Annotated[saved.Published, Depends(_published)]
 
 
 @router.get("/health")
@@ -35,5 +35,5 @@ def agent_health(agent: str, health: Health) -> Response:
     return answer(document(found) | {"unreadable": document(unreadable)} | _freshness(health))
 
 
-def _freshness(health: notes.Published) -> dict[str, Any]:
+def _freshness(health: saved.Published) -> dict[str, Any]:
     return {"checked_at": iso(health.checked_at) if health.checked_at else None, "current": health.is_current}

@@ -11,14 +11,14 @@ from toolpulse.calls import DAY, HOUR, WINDOW
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident, ToolStatus
 from toolpulse.monitor import operations
-from toolpulse.store import actions, aliases, tools
-from toolpulse.store.actions import Action
 from toolpulse.store.documents import action_document, iso
-from toolpulse.store.queries import course, examples, periods
+from toolpulse.store.queries import examples, impact, periods
 from toolpulse.store.queries.diff import Diff, diff
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, window_of
+from toolpulse.store.sqlite import actions, aliases, tools
+from toolpulse.store.sqlite.actions import Action
 from toolpulse.web.api.status import delivery_document, present
 
 SHORTEST_LEAD: Final = 1.5 * HOUR  # of normal traffic, shown before the onset
@@ -37,11 +37,11 @@ class Evidence:
     period: Period  # of the timeline
     step: int
     traffic: list[Rates]
-    fields: list[course.FieldCourse]
+    fields: list[impact.FieldCourse]
     diff: Diff | None
     before: examples.Example | None
     after: examples.Example | None
-    callers: list[course.Caller]
+    callers: list[impact.Caller]
     deliveries: list[Delivery]
     actions: list[Action]
 
@@ -82,7 +82,7 @@ def gather(reader: Reader, incident: Incident) -> Evidence:
     # The rate of empty answers already tells of a list that is often empty.
     emptied = {finding.field for finding in own if finding.kind == "empty_rate"}
     charted = [f for f in own if f.kind != "distribution" or f.field not in emptied][:MOST_FIELD_COURSES]
-    courses = filter(None, (course.of_field(reader, subject, period, step, each) for each in charted))
+    courses = filter(None, (impact.of_field(reader, subject, period, step, each) for each in charted))
     before, after = examples.around(reader, subject, own[0], baseline) if own else (None, None)
     try:
         since_cause = msgspec.structs.replace(incident, onset=onset)
@@ -96,12 +96,12 @@ def gather(reader: Reader, incident: Incident) -> Evidence:
         end=end,
         period=period,
         step=step,
-        traffic=course.traffic(reader, subject, period, step),
+        traffic=impact.traffic(reader, subject, period, step),
         fields=list({each[:4]: each for each in courses}.values()),
         diff=compared,
         before=before,
         after=after,
-        callers=course.callers(reader, subject, Period(onset, end + 1)),
+        callers=impact.callers(reader, subject, Period(onset, end + 1)),
         deliveries=deliveries(reader.db, incident.id),
         actions=[action for action in actions.since(reader.db) if _concerns(action, incident)],
     )
@@ -112,7 +112,7 @@ def _timeline(onset: float, end: float, now: float, status: ToolStatus | None) -
     finest = min(CALLS_PER_STEP * DAY / calls_per_day, COARSEST_FOR_VOLUME) if calls_per_day else WINDOW
     lead = max(SHORTEST_LEAD, (end - onset) / 2, FEWEST_LEAD_STEPS * finest)
     until = min(end + lead / 2, now)
-    step = course.step_for(until - onset + lead, finest)
+    step = impact.step_for(until - onset + lead, finest)
     whole = max(step, WINDOW)  # fields are counted by the window
     # A step begins with the onset's window, or hours of healthy calls would hide a fresh break.
     since = window_of(onset) - math.ceil(lead / whole) * whole

@@ -9,9 +9,9 @@ from fastapi import Depends, HTTPException, Response
 from toolpulse.alerts.report import report
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import RANK, Incident
-from toolpulse.store import incidents
 from toolpulse.store.documents import incident_document
 from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import incidents
 from toolpulse.web.api.evidence import gather
 from toolpulse.web.api.routing import HEADERS, Paging, answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database

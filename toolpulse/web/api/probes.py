@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from toolpulse.monitor import operations
 from toolpulse.probes import review
-from toolpulse.store import probes
+from toolpulse.store.sqlite import probes
 from toolpulse.web import auth
 from toolpulse.web.api.actions import Text, settled
 from toolpulse.web.api.incidents import NamedIncident

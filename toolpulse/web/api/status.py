@@ -13,11 +13,11 @@ from fastapi import Response
 from toolpulse.alerts import status as delivery
 from toolpulse.alerts.routing import Routing
 from toolpulse.calls import DAY
-from toolpulse.capture.bypass import is_bypassed
+from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config import Settings
 from toolpulse.findings import RANK, ToolStatus
-from toolpulse.store import incidents, tools
 from toolpulse.store.documents import iso
+from toolpulse.store.sqlite import incidents, tools
 from toolpulse.web import health
 from toolpulse.web.api.routing import answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database

@@ -9,14 +9,14 @@ from fastapi import Depends, HTTPException, Query, Response
 from toolpulse.calls import HOUR, WINDOW, Severity
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import RANK, Incident, ToolStatus
-from toolpulse.store import tools
 from toolpulse.store.documents import iso, tool_document
-from toolpulse.store.queries import course, rates
+from toolpulse.store.queries import impact, rates
 from toolpulse.store.queries.diff import Sample, sample
 from toolpulse.store.queries.history import SchemaEvent, schema_events
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, find_tool
+from toolpulse.store.sqlite import tools
 from toolpulse.web.api.evidence import rates_document
 from toolpulse.web.api.incidents import matches, select
 from toolpulse.web.api.routing import Paging, answer, api_router
@@ -99,12 +99,12 @@ def details(reader: Reader, status: ToolStatus, hours: int) -> Details:
     now = present(tools.load_all(reader.db))
     end = now if now - status.last_seen < seconds - WINDOW else status.last_seen
     since = max(end - seconds, min(status.first_seen, end - HOUR))
-    step = course.step_for(end - since)
+    step = impact.step_for(end - since)
     whole = max(step, WINDOW)
     period = Period(since // whole * whole, (end // step + 1) * step)
     return Details(
         step,
-        course.traffic(reader, subject, period, step),
+        impact.traffic(reader, subject, period, step),
         sample(reader, subject, period),
         schema_events(reader, subject, period),
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 from toolpulse.calls import DAY, HOUR, WINDOW
-from toolpulse.store.queries.course import STEPS
+from toolpulse.store.queries.impact import STEPS
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.scope import Period
 from toolpulse.web.pages import formats

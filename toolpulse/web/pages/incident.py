@@ -11,8 +11,8 @@ from toolpulse.alerts.wording import ENDINGS, cause, rest_of_story
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.monitor import operations
-from toolpulse.store.queries.course import FieldCourse
 from toolpulse.store.queries.examples import paths_of
+from toolpulse.store.queries.impact import FieldCourse
 from toolpulse.store.queries.reader import Reader
 from toolpulse.web.api.evidence import Evidence, gather
 from toolpulse.web.api.incidents import NamedIncident, select

@@ -5,9 +5,9 @@ from typing import Final, NamedTuple
 from fastapi import Request, Response
 
 from toolpulse.monitor import operations
-from toolpulse.store import actions, tools
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import actions, tools
 from toolpulse.web.api.incidents import State, select
 from toolpulse.web.api.routing import Paging
 from toolpulse.web.api.status import standing

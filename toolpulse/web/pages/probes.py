@@ -5,7 +5,7 @@ from typing import Final
 from fastapi import Request, Response
 
 from toolpulse.probes import review
-from toolpulse.store import incidents, probes
+from toolpulse.store.sqlite import incidents, probes
 from toolpulse.web.api.probes import NamedProbe
 from toolpulse.web.api.routing import Paging
 from toolpulse.web.dependencies import Database

@@ -5,8 +5,8 @@ from typing import Final
 from fastapi import Request, Response
 
 from toolpulse.monitor import operations
-from toolpulse.store import tools
 from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import tools
 from toolpulse.web.api.incidents import select
 from toolpulse.web.api.tools import USUAL_HOURS, Hours, NamedTool, details
 from toolpulse.web.dependencies import CurrentSettings

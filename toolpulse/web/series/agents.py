@@ -7,9 +7,9 @@ from typing import Final
 from prometheus_client.core import Metric
 
 from toolpulse.config import Settings
-from toolpulse.sessions import notes
-from toolpulse.sessions.classes import CAUSES
-from toolpulse.sessions.report import SILENT_FAILURES, Agent, Workspace
+from toolpulse.health import saved
+from toolpulse.health.reading.error_classes import CAUSES
+from toolpulse.health.scoring.report import SILENT_FAILURES, Agent, Workspace
 from toolpulse.store.state import connect
 from toolpulse.web.series.families import gauge, single
 
@@ -21,7 +21,7 @@ def health_metrics(settings: Settings) -> Iterator[Metric]:
     if not settings.health.is_on:
         return
     with closing(connect(settings.data_dir)) as db:
-        report, checked_at, _ = notes.published(db, settings.health)
+        report, checked_at, _ = saved.published(db, settings.health)
     yield single("health_checked_timestamp_seconds", "When the folders were last read.", checked_at or 0)
     yield single(
         "health_unreadable_files", "Transcripts and folders that can't be read.", len(report.unreadable)

@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
-from toolpulse.store import fleet
+from toolpulse.store.sqlite import fleet
 from toolpulse.store.state import connect
 from toolpulse.web.series.families import gauge, single
 

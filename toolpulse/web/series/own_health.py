@@ -12,12 +12,12 @@ from prometheus_client.core import Metric
 
 from toolpulse.alerts import status
 from toolpulse.alerts.routing import Routing
-from toolpulse.capture.authority import ca_expires_at
-from toolpulse.capture.bypass import is_bypassed
+from toolpulse.capture.proxy_setup.authority import ca_expires_at
+from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config import Settings
 from toolpulse.spool import folder as spool_folder
 from toolpulse.spool.frames import read_frames
-from toolpulse.store import counters
+from toolpulse.store.sqlite import counters
 from toolpulse.store.state import connect
 from toolpulse.web.series.families import OTHER, counter, gauge, single
 

@@ -8,7 +8,7 @@ from prometheus_client.core import Metric
 
 from toolpulse.config import Settings
 from toolpulse.probes.review import standings
-from toolpulse.store import probes
+from toolpulse.store.sqlite import probes
 from toolpulse.store.state import connect
 from toolpulse.web.series.families import counter, gauge, single
 

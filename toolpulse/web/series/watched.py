@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 from toolpulse.alerts.routing import Routing
 from toolpulse.config import Settings
 from toolpulse.findings import RANK, Incident
-from toolpulse.store import incidents, tools
+from toolpulse.store.sqlite import incidents, tools
 from toolpulse.store.state import connect
 from toolpulse.web.series.families import counter, gauge
 

@@ -1,0 +1,1 @@
+"""What the proxy shares with commands and agents: its address, its certificates and its bypass switch."""

@@ -1,0 +1,1 @@
+"""Capture of MCP servers on standard input and output. Standard library only."""

@@ -1,0 +1,1 @@
+"""Turns bytes into values: compression, JSON and event streams."""

@@ -1,0 +1,1 @@
+"""Exchanges over HTTP, and the protocols that need no package of their own."""

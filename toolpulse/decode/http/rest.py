@@ -1,0 +1,74 @@
+"""Plain HTTP: each exchange is one call, and an event stream's answer is the array of its events' data."""
+
+from collections.abc import Iterator
+from typing import Any, Final
+
+from toolpulse.calls import MINUTE, Call
+from toolpulse.decode.content.bodies import Body, read_text
+from toolpulse.decode.content.sse import Event
+from toolpulse.decode.context import Context
+from toolpulse.decode.http.exchange import Exchange
+from toolpulse.decode.interfaces import HttpProtocol
+from toolpulse.decode.models.turns import conversations, without_words
+
+# A stream may never end, so its call is made from its beginning.
+MAX_EVENTS: Final = 1000
+MAX_STREAM_SECONDS: Final = 5 * MINUTE
+END_MARKER: Final = "[DONE]"
+
+
+class Rest(HttpProtocol):
+    def __init__(self, context: Context, saved: Any) -> None:
+        self._context = context
+        self._unreported: dict[str, Exchange] = {}
+
+    def claims(self, exchange: Exchange) -> bool:
+        return True
+
+    def answer(self, exchange: Exchange) -> Iterator[Call]:
+        yield self._call(exchange, exchange.response)
+
+    def open(self, exchange: Exchange) -> Iterator[Call]:
+        exchange.scratch = []
+        self._unreported[exchange.id] = exchange
+        return iter(())
+
+    def event(self, exchange: Exchange, event: Event) -> Iterator[Call]:
+        if exchange.notes.get("reported") or exchange.lost or event.data in ("", END_MARKER):
+            return
+        exchange.held += len(event.data)
+        body = read_text(event.data)
+        exchange.scratch.append(body.value)
+        if exchange.held > self._context.settings.decode.max_body_bytes:
+            exchange.lost = "too_large"
+        exchange.lost = exchange.lost or body.skipped
+        if exchange.lost or len(exchange.scratch) >= MAX_EVENTS:
+            yield self._report(exchange, ended=False)
+
+    def close(self, exchange: Exchange) -> Iterator[Call]:
+        if not exchange.notes.get("reported"):
+            yield self._report(exchange, ended=True)
+
+    def expire(self, now: float) -> list[Call]:
+        overdue = [stream for stream in self._unreported.values() if now - stream.time > MAX_STREAM_SECONDS]
+        return [self._report(stream, ended=False) for stream in overdue]
+
+    def _report(self, exchange: Exchange, ended: bool) -> Call:
+        events, exchange.scratch, exchange.held = exchange.scratch, None, 0
+        exchange.notes["reported"] = True
+        self._unreported.pop(exchange.id, None)
+        if exchange.lost:
+            answer = Body(skipped=exchange.lost)
+        else:
+            # Silence so far is not an empty answer.
+            answer = Body(events) if events or (ended and not exchange.error) else Body()
+        return self._call(exchange, answer, duration_ms=exchange.duration_ms if ended else None)
+
+    def _call(self, exchange: Exchange, answer: Body, **overrides: Any) -> Call:
+        tool = exchange.meta.get("tool") or self._context.namer.tool(
+            exchange.method, exchange.address, exchange.succeeded, answer.value
+        )
+        arguments = exchange.arguments
+        if conversations(arguments.value):  # a prompt, which the answer may echo
+            arguments, answer = without_words(arguments), without_words(answer)
+        return exchange.call(tool, arguments, answer, **overrides)

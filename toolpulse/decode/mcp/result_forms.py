@@ -1,0 +1,85 @@
+"""Reads a tool's results the way that it has always been read, where one result alone leaves a choice.
+
+A habit is settled early and for good, since changing it would look like a change in the tool.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Final
+
+import msgspec
+
+from toolpulse.calls import UNKNOWN, Call
+from toolpulse.decode.content.bodies import Body
+from toolpulse.decode.labels import MAX_LABEL, shorten
+from toolpulse.decode.mcp.results import STRUCTURED, TEXT, Answer, read_content, read_result, texts_in
+from toolpulse.decode.recent import Recent
+
+DECIDING_ANSWERS: Final = 20
+MAX_TOOLS: Final = 10_000
+
+
+class _Habit(msgspec.Struct, array_like=True):
+    objects: int = 0  # deciding answers that were one object in text
+    itemises: bool = (
+        False  # it sends a list as one text block per item, so a list of one looks like an object
+    )
+    texts: int = 0  # deciding answers that had no structuredContent
+    structures: bool = False  # its clients have had structuredContent from the start
+
+
+class Habits:
+    def __init__(self, saved: Any) -> None:
+        self._habits = Recent(MAX_TOOLS, msgspec.convert(saved or {}, dict[str, _Habit]).items())
+
+    def read(self, tool: str, result: Any) -> Answer:
+        answer = read_result(result)
+        if not answer.carriers:
+            return answer
+        habit = self._habits.get(tool) or _Habit()
+        self._habits.put(tool, habit)
+        content = result.get("content")
+        if STRUCTURED not in answer.carriers:
+            habit.texts = min(habit.texts + 1, DECIDING_ANSWERS)
+        elif habit.texts < DECIDING_ANSWERS or habit.structures:
+            habit.structures = True
+            return answer
+        elif content or TEXT in answer.carriers:
+            # Its clients read the text, and still can.
+            added = UNKNOWN if TEXT in answer.carriers else result[STRUCTURED]
+            answer = Answer(read_content(content), carriers=(STRUCTURED, TEXT), added=added)
+        else:
+            return answer
+        return answer._replace(body=_as_listed(habit, answer.body, content))
+
+    def dump(self) -> Any:
+        return msgspec.to_builtins(dict(self._habits.items()))
+
+    def forget(self, tool: str) -> None:
+        self._habits.pop(tool)
+
+
+def with_addition(call: Call, answer: Answer) -> Iterator[Call]:
+    """The call, and any structuredContent that its tool has gained, which needs a baseline of its own."""
+    yield call
+    if answer.added is not UNKNOWN:
+        yield msgspec.structs.replace(
+            call,
+            id=f"{call.id}.{STRUCTURED}",
+            tool=shorten(f"{call.tool} ({STRUCTURED})", MAX_LABEL),
+            request=UNKNOWN,
+            url=None,
+            duration_ms=None,
+            first_attempt=None,
+            response=answer.added,
+            skipped=None,
+            carriers=(),
+            breaches=(),
+        )
+
+
+def _as_listed(habit: _Habit, body: Body, content: Any) -> Body:
+    value = body.value
+    if not habit.itemises and habit.objects < DECIDING_ANSWERS:
+        habit.itemises = isinstance(value, list) and 1 < len(value) == len(texts_in(content))
+        habit.objects += isinstance(value, dict)
+    return Body([value]) if habit.itemises and isinstance(value, dict) else body

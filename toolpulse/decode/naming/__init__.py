@@ -1,0 +1,1 @@
+"""Gives the tool behind a request its name."""

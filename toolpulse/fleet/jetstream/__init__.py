@@ -1,0 +1,1 @@
+"""What a fleet keeps in NATS JetStream, and the connection to it."""

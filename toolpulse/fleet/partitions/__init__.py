@@ -1,0 +1,1 @@
+"""A partition's monitor, its input and its stored data."""

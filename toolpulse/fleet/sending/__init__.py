@@ -1,0 +1,1 @@
+"""From a machine's spool to the partitions' streams."""

@@ -1,0 +1,1 @@
+"""The whole fleet as one data folder, for commands and pages."""

@@ -1,0 +1,1 @@
+"""Finds transcripts and workspaces, and counts what happened in them."""

@@ -1,0 +1,1 @@
+"""Turns the counts into scores, fixes and conditions."""

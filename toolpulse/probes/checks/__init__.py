@@ -1,0 +1,1 @@
+"""Whether a target's reply meets a probe's expectation."""

@@ -1,0 +1,1 @@
+"""Probe files: finding, reading and drafting them."""

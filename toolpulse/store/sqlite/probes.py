@@ -1,0 +1,173 @@
+"""Probes' schedules and runs. Any process records a run here, and the monitor copies it to Parquet."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Final, Literal
+
+import msgspec
+
+from toolpulse.store.state import transaction
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+RUNS_KEPT: Final = 100  # of each probe, besides those that an incident set off; Parquet has them all
+MOST_COPIED: Final = 1000
+# A probe stands where a tool would in incidents, mutes, routes and `[tools]`, under this prefix.
+PREFIX: Final = "probe:"
+
+_CAUSE: Final = "json_extract(body, '$.incident_id')"
+
+Verdict = Literal["passed", "failed", "unknown"]
+Outcome = Literal["passed", "failed", "unknown", "timeout", "rate_limited", "error"]
+
+
+class CheckResult(msgspec.Struct, frozen=True):
+    check: str  # its key in the probe file
+    verdict: Verdict
+    expected: str
+    got: str
+
+
+class Run(msgspec.Struct, kw_only=True):
+    """One run of one probe, free of secrets. The details are those of its last attempt."""
+
+    id: str
+    time: float
+    probe: str
+    environment: str
+    agent: str | None = None
+    outcome: Outcome
+    summary: str = ""
+    attempts: list[Outcome] = []
+    duration_ms: float | None = None
+    trace_id: str = ""
+    answer: str | None = None
+    tools: list[str] = []  # those that it was seen to call
+    checks: list[CheckResult] = []
+    incident_id: str | None = None  # the incident that set it off
+    judge_input_tokens: int = 0
+    judge_output_tokens: int = 0
+
+
+class ProbeState(msgspec.Struct, kw_only=True):
+    probe: str
+    environment: str
+    file: str = ""
+    question: str = ""
+    fingerprint: str = ""  # of its definition
+    every: float = 0.0
+    due: float | None = None  # None if it is not on the schedule
+    tools: list[str] = []  # those that it names
+    seen_tools: list[str] = []
+    answered: list[str] = []  # the open incidents that it has run for
+    totals: dict[str, int] = {}  # runs by outcome
+    judge_tokens: dict[str, int] = {}
+    undecided: int = 0  # runs in a row that were unknown or rate limited
+
+
+def load_states(db: sqlite3.Connection) -> list[ProbeState]:
+    rows = db.execute("SELECT body FROM probes ORDER BY probe, environment")
+    return [msgspec.json.decode(body, type=ProbeState) for (body,) in rows]
+
+
+def load_state(db: sqlite3.Connection, probe: str, environment: str) -> ProbeState:
+    """A fresh one, if none is stored."""
+    query = "SELECT body FROM probes WHERE probe = ? AND environment = ?"
+    row = db.execute(query, (probe, environment)).fetchone()
+    return (
+        msgspec.json.decode(row[0], type=ProbeState)
+        if row
+        else ProbeState(probe=probe, environment=environment)
+    )
+
+
+def save_state(db: sqlite3.Connection, state: ProbeState) -> None:
+    db.execute(
+        "INSERT OR REPLACE INTO probes VALUES (?, ?, ?)", (state.probe, state.environment, _json(state))
+    )
+
+
+def delete_state(db: sqlite3.Connection, state: ProbeState) -> None:
+    db.execute("DELETE FROM probes WHERE probe = ? AND environment = ?", (state.probe, state.environment))
+
+
+def add_run(db: sqlite3.Connection, run: Run) -> None:
+    key = (run.probe, run.environment)
+    db.execute("INSERT INTO probe_runs VALUES (?, ?, ?, ?, 0, ?)", (run.id, *key, run.time, _json(run)))
+    db.execute(
+        f"DELETE FROM probe_runs WHERE copied AND {_CAUSE} IS NULL AND id IN (SELECT id FROM probe_runs "
+        "WHERE probe = ? AND environment = ? ORDER BY time DESC LIMIT -1 OFFSET ?)",
+        (*key, RUNS_KEPT),
+    )
+
+
+def latest_runs(db: sqlite3.Connection, probe: str, environment: str, limit: int = RUNS_KEPT) -> list[Run]:
+    """Newest first."""
+    query = "SELECT body FROM probe_runs WHERE probe = ? AND environment = ? ORDER BY time DESC LIMIT ?"
+    return _runs(db.execute(query, (probe, environment, limit)))
+
+
+def runs_set_off_by(db: sqlite3.Connection, incident_id: str) -> list[Run]:
+    return _runs(db.execute(f"SELECT body FROM probe_runs WHERE {_CAUSE} = ?", (incident_id,)))
+
+
+def has_runs_to_copy(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM probe_runs WHERE NOT copied LIMIT 1").fetchone() is not None
+
+
+def runs_to_copy(db: sqlite3.Connection) -> list[Run]:
+    return _runs(
+        db.execute("SELECT body FROM probe_runs WHERE NOT copied ORDER BY time LIMIT ?", (MOST_COPIED,))
+    )
+
+
+def mark_copied(db: sqlite3.Connection, runs: Sequence[Run]) -> None:
+    db.executemany("UPDATE probe_runs SET copied = 1 WHERE id = ?", [(run.id,) for run in runs])
+
+
+def frames(runs: Sequence[Run]) -> "dict[str, pa.Table]":
+    """The runs as rows for a commit."""
+    import pyarrow as pa
+
+    from toolpulse.store.parquet.tables import MICROSECONDS, PROBE_RUNS
+
+    rows = [
+        msgspec.structs.asdict(run)
+        | {"tool": run.probe, "time": round(run.time * MICROSECONDS), "checks": _json(run.checks)}
+        for run in runs
+    ]
+    return {PROBE_RUNS.name: pa.Table.from_pylist(rows, PROBE_RUNS.schema)} if rows else {}
+
+
+def purge_runs(db: sqlite3.Connection, names: Sequence[str], since: float, until: float) -> None:
+    """Those of these probes, or of any if there are no names."""
+    db.execute(
+        "DELETE FROM probe_runs WHERE time >= ? AND time < ? "
+        "AND (? OR probe IN (SELECT value FROM json_each(?)))",
+        (since, until, not names, _json(names)),
+    )
+
+
+def expire(db: sqlite3.Connection, before: float) -> None:
+    if db.execute("SELECT 1 FROM probe_runs WHERE time < ? LIMIT 1", (before,)).fetchone():
+        db.execute("DELETE FROM probe_runs WHERE time < ?", (before,))
+
+
+def load_problems(db: sqlite3.Connection) -> dict[str, str]:
+    """What is wrong with each probe file that fails to load."""
+    return dict(db.execute("SELECT file, problem FROM probe_file_problems ORDER BY file"))
+
+
+def save_problems(db: sqlite3.Connection, problems: Mapping[str, str]) -> None:
+    with transaction(db):
+        db.execute("DELETE FROM probe_file_problems")
+        db.executemany("INSERT INTO probe_file_problems VALUES (?, ?)", problems.items())
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _runs(rows: sqlite3.Cursor) -> list[Run]:
+    return [msgspec.json.decode(body, type=Run) for (body,) in rows]

@@ -1,0 +1,1 @@
+"""The DuckDB views, and the copies of SQLite state that they read."""
