@@ -74,8 +74,8 @@ def test_a_false_alarm_stays_quiet_until_it_fails_another_way_and_counts_in_the_
     operations.accept(db, incident.id, actor="ops")
     assert is_open(record("failed failed")) == [False]
     assert is_open(record("failed", check="uses")) == [False, True]
-    [standing] = review.standings(db)
-    assert (standing.alarms, standing.false_alarms, standing.false_rate) == (2, 1, 0.5)
+    [history] = review.histories(db)
+    assert (history.alarms, history.false_alarms, history.false_rate) == (2, 1, 0.5)
 
 
 def test_a_probe_that_passed_after_a_false_alarm_alerts_again(record, db):
@@ -91,9 +91,9 @@ def test_only_a_wrong_answer_can_be_a_false_alarm(record, db):
 
 def test_flakiness_counts_flips_and_not_timeouts(record, db):
     record("passed timeout passed passed")
-    assert review.standings(db)[0].flakiness == 0
+    assert review.histories(db)[0].flakiness == 0
     record("passed", attempts=["failed", "passed"])
-    assert review.standings(db)[0].flakiness == 2 / 4
+    assert review.histories(db)[0].flakiness == 2 / 4
 
 
 def test_sql_keeps_the_runs_that_the_dashboard_lets_go(record, db, tmp_path, monkeypatch):

@@ -90,8 +90,8 @@ def test_a_stuck_disk_holds_up_nobody(tmp_path, monkeypatch):
 
 
 def test_a_full_spool_drops_and_counts_until_there_is_room(tmp_path, monkeypatch):
-    monkeypatch.setattr(segments, "SURVEY_SECONDS", 0)
-    monkeypatch.setattr(segments, "_SURVEY_PAUSE_FACTOR", 0)
+    monkeypatch.setattr(segments, "SCAN_SECONDS", 0)
+    monkeypatch.setattr(segments, "_SCAN_PAUSE_FACTOR", 0)
     spool = SpoolWriter(tmp_path, max_bytes=10_600)
     for _ in range(25):
         spool.append(Record("test", {}, b"x" * 1000))

@@ -16,7 +16,7 @@ from toolpulse.probes.definitions.loading import load
 from toolpulse.probes.recording import record
 from toolpulse.probes.runner import Runner
 from toolpulse.store.sqlite import incidents
-from toolpulse.store.sqlite.probes import CheckResult, Run
+from toolpulse.store.sqlite.probes import CheckResult, ProbeRun
 from toolpulse.store.state import connect
 
 QUESTION = "What's the ARR for customer 4421?"
@@ -82,7 +82,7 @@ def completion(content=None, **message):
 def a_run(probe, outcome, time, check="contains", **attributes):
     checks = [CheckResult(check, outcome, "this", "that")] if outcome in ("passed", "failed") else []
     usual = {"attempts": [outcome], "checks": checks, "summary": "expected this, but that"}
-    return Run(
+    return ProbeRun(
         id=f"{probe.name}{time}",
         time=time,
         probe=probe.name,

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 import zstandard
 
 from toolpulse.config import Settings
-from toolpulse.health.once import survey
+from toolpulse.health.once import report_once
 
 START = datetime(2026, 5, 26, tzinfo=UTC).timestamp()
 MISSING = "ENOENT: no such file or directory, access '{}'"
@@ -24,7 +24,7 @@ _starts = itertools.count(START, 3600)
 
 def report_of(*paths, tools=None, **health):
     settings = Settings(data_dir=paths[0].parent / "data", health=health, tools=tools or {})
-    return survey(settings, paths)
+    return report_once(settings, paths)
 
 
 def agent_of(*paths, **settings):

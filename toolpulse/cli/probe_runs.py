@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
     from toolpulse.cli.junit import TestCase
     from toolpulse.findings import Incident
-    from toolpulse.store.sqlite.probes import Run
+    from toolpulse.store.sqlite.probes import ProbeRun
 
 FAILED: Final = 1
 UNDECIDED: Final = 3
 STYLES: Final = {"passed": "green", "failed": "bold red"}
 
 
-def report(runs: "list[Run]", junit: Path | None, as_json: bool) -> None:
+def report(runs: "list[ProbeRun]", junit: Path | None, as_json: bool) -> None:
     """Exits with a code of its own unless all passed."""
     from toolpulse.cli.junit import write_junit
     from toolpulse.probes.review import run_document
@@ -46,7 +46,7 @@ def print_probe_results(db: "sqlite3.Connection", incident: "Incident") -> None:
         _print_run(result)
 
 
-def _print_run(result: "Run") -> None:
+def _print_run(result: "ProbeRun") -> None:
     case = _case(result)
     word = output.text(result.outcome.replace("_", " "), STYLES.get(result.outcome, "yellow"))
     output.say(word, f" {result.probe}", f" ({case.seconds:.1f} s)" if result.duration_ms else "")
@@ -54,7 +54,7 @@ def _print_run(result: "Run") -> None:
         output.say(line, indent=2)
 
 
-def _case(result: "Run") -> "TestCase":
+def _case(result: "ProbeRun") -> "TestCase":
     from toolpulse.cli.junit import TestCase
 
     lines = [

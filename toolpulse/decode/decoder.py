@@ -12,7 +12,7 @@ import msgspec
 
 from toolpulse.config.settings import Settings
 from toolpulse.decode.context import Context
-from toolpulse.decode.duplicates import Twins
+from toolpulse.decode.duplicates import DuplicateFilter
 from toolpulse.decode.http import decoder as http
 from toolpulse.decode.interfaces import Decoded, RecordDecoder, Stateful
 from toolpulse.decode.labels import MAX_LABEL, label, shorten
@@ -53,7 +53,8 @@ class Decoder:
         self._decoders = decoders | dict.fromkeys(http.KINDS, exchanges)
         self._parts: dict[str, Stateful] = {"http": exchanges, **decoders}
         self._parts |= {f"http/{name}": protocol for name, protocol in protocols.items()}
-        self._twins = self._parts["twins"] = Twins(settings.environment, parts.get("twins"))
+        # Stored checkpoints have this part under the key "twins".
+        self._duplicates = self._parts["twins"] = DuplicateFilter(settings.environment, parts.get("twins"))
 
     def add_kind(self, kind: str, decoder: RecordDecoder) -> None:
         """For records that never lie in a spool. The decoder keeps no state."""
@@ -71,7 +72,7 @@ class Decoder:
                 decoded.extend(decoder.decode(record))
             except Exception as error:
                 self._failed(error)
-        return self._without_twins(decoded, time.time())
+        return self._without_duplicates(decoded, time.time())
 
     def decode_in_batches(self, records: Iterable[Record]) -> Iterator[list[Decoded]]:
         """Each fits in memory, however its records swell: parsing takes time in proportion to size."""
@@ -93,11 +94,11 @@ class Decoder:
                 decoded.extend(part.expire(now))
             except Exception as error:
                 self._failed(error)
-        return self._without_twins(decoded, now)
+        return self._without_duplicates(decoded, now)
 
     def drain(self) -> list[Decoded]:
-        """The calls that wait for a richer twin. `dump` lacks their bodies, so take them before stopping."""
-        return self._twins.drain()
+        """The calls that wait for a duplicate. `dump` lacks their bodies, so take them before stopping."""
+        return self._duplicates.drain()
 
     def dump(self) -> bytes:
         """Learned templates and pending pairings, to commit together with the spool's cursors."""
@@ -124,8 +125,8 @@ class Decoder:
         for part in self._parts.values():
             part.forget(tool)
 
-    def _without_twins(self, decoded: list[Decoded], now: float) -> list[Decoded]:
-        return self._twins.filter(decoded, now)
+    def _without_duplicates(self, decoded: list[Decoded], now: float) -> list[Decoded]:
+        return self._duplicates.filter(decoded, now)
 
     def _failed(self, error: Exception) -> None:
         self.context.count("dropped", "bad_record")

@@ -42,7 +42,7 @@ path = "{search.PATH}"
 Found = TypeVar("Found")
 
 
-class Stage:
+class DemoSteps:
     """Enter it, then take the steps in order. Leaving it stops all that they started."""
 
     def __init__(self, data_dir: Path) -> None:

@@ -51,20 +51,23 @@ def _task_calls(dice: random.Random, url: str, time: float) -> list[Entry]:
         time += dice.uniform(*THINKING_SECONDS)
         duration_ms = search.latency_ms(dice)
         caller = {"agent": task.agent, "session": task.session, "release": agent.RELEASE}
-        wire = caller | {"tool": search.TOOL, "method": "GET", "url": agent.search_url(url, query)}
+        http_call = caller | {"tool": search.TOOL, "method": "GET", "url": agent.search_url(url, query)}
         wrapper = caller | {"tool": agent.WRAPPER, "request": {"query": query}}
         sources: agent.Sources = []
         if dice.random() < ERROR_SHARE:
-            on_wire: Entry = {"status": HTTPStatus.SERVICE_UNAVAILABLE, "response": {"error": "overloaded"}}
+            http_answer: Entry = {
+                "status": HTTPStatus.SERVICE_UNAVAILABLE,
+                "response": {"error": "overloaded"},
+            }
             in_agent: Entry = {"error": "HTTPError: HTTP Error 503: Service Unavailable"}
         else:
-            on_wire = {"status": HTTPStatus.OK, "response": search.search(query)}
-            sources = agent.best_sources(on_wire["response"])
+            http_answer = {"status": HTTPStatus.OK, "response": search.search(query)}
+            sources = agent.best_sources(http_answer["response"])
             in_agent = {"response": sources}
         entries.append(
             wrapper | in_agent | {"time": time, "duration_ms": duration_ms + 1000 * WRAPPER_SECONDS}
         )
-        entries.append(wire | on_wire | {"time": time + WRAPPER_SECONDS, "duration_ms": duration_ms})
+        entries.append(http_call | http_answer | {"time": time + WRAPPER_SECONDS, "duration_ms": duration_ms})
         return sources
 
     agent.work_on(task, find_sources)

@@ -20,12 +20,12 @@ from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.fleet.jetstream import setup
 from toolpulse.fleet.jetstream.connection import Connection, UnavailableError
-from toolpulse.fleet.jetstream.leases import Entry, Leases, Sighting
+from toolpulse.fleet.jetstream.leases import LeaseEntry, Leases, ObservedLease
 from toolpulse.fleet.partitions.partition import Partition, scratch_folder
 from toolpulse.fleet.partitions.storage import Storage, open_storage
 from toolpulse.fleet.sending.sender import Sender
 from toolpulse.fleet.view.requests import Requests, identity
-from toolpulse.fleet.view.view import Survey, View
+from toolpulse.fleet.view.view import FleetState, View
 from toolpulse.monitor.batches import rare_collections
 from toolpulse.monitor.rules import load_rules
 from toolpulse.store import state
@@ -75,7 +75,7 @@ class Node:
         self._leases, self._requests = Leases(connection, settings.fleet.partitions), Requests(connection)
         self._lease_seconds = self._rest = settings.fleet.lease_seconds
         self._held: dict[int, Partition] = {}
-        self._seen: tuple[float, Sequence[Sighting]] = (0.0, [])
+        self._seen: tuple[float, Sequence[ObservedLease]] = (0.0, [])
         self._nodes = self._relayed = 0
         self._is_established, self._is_in_touch = False, False
         self._rests_until = self._attend_at = 0.0
@@ -100,7 +100,7 @@ class Node:
         trouble = _Trouble("This monitor's view of the fleet is falling behind")
         while not stop.is_set():
             with trouble.of(Exception):
-                self._view.refresh(self._survey(), self._requests.heard)
+                self._view.refresh(self._fleet_state(), self._requests.heard)
             stop.wait(TICK_SECONDS)
 
     def leave(self) -> None:
@@ -113,14 +113,14 @@ class Node:
         for partition in self._held.values():
             partition.has_ended(max(deadline - time.monotonic(), 0))
 
-    def _survey(self) -> Survey:
-        seen_at, sightings = self._seen
+    def _fleet_state(self) -> FleetState:
+        seen_at, observed = self._seen
         entries = [
             seen.entry if seen.vacant_for < 0 else msgspec.structs.replace(seen.entry, holder=None)
-            for seen in sightings
-        ] or [Entry()] * self._settings.fleet.partitions
+            for seen in observed
+        ] or [LeaseEntry()] * self._settings.fleet.partitions
         mine = frozenset(held.number for held in list(self._held.values()) if held.lease.seconds_left > 0)
-        return Survey(seen_at, self._nodes, entries, mine)
+        return FleetState(seen_at, self._nodes, entries, mine)
 
     def _reap(self) -> None:
         """A node whose partitions fail asks for no share for a while, or it would keep them from others."""
@@ -132,13 +132,13 @@ class Node:
                 self._rest = min(self._rest * 2, LONGEST_REST) if is_recent else self._lease_seconds
                 self._rests_until = now + self._rest
 
-    def _balance(self, sightings: Sequence[Sighting]) -> None:
+    def _balance(self, observed: Sequence[ObservedLease]) -> None:
         is_resting = time.monotonic() < self._rests_until
-        share = math.ceil(len(sightings) / max(self._nodes, 1))
+        share = math.ceil(len(observed) / max(self._nodes, 1))
         working = sorted(number for number, held in self._held.items() if not held.is_stopping)
         for number in [] if is_resting else working[share:]:
             self._held[number].stop()
-        for number, seen in enumerate(sightings):
+        for number, seen in enumerate(observed):
             # What nobody wants for half a lease is taken over and above a share.
             patience = 0 if len(working) < share and not is_resting else self._lease_seconds / 2
             is_free = number not in self._held and seen.vacant_for >= patience

@@ -1,5 +1,5 @@
 """Agent health: what agents' own transcripts say of how their runs went.
 
-`finding` lists the files, `scanner` reads what is new in them into the `ledger`, and `scoring` makes a
-`report` of that. `toolpulse health` does so once, and the `follower` does so for as long as ToolPulse runs.
+`reading` finds the files and counts what is new in them, and `scoring` makes a report of those counts.
+`toolpulse health` does so `once`, and the `follower` does so for as long as ToolPulse runs.
 """

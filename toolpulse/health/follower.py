@@ -20,7 +20,7 @@ from toolpulse.errors import ToolPulseError
 from toolpulse.health import saved
 from toolpulse.health.reading import workspaces
 from toolpulse.health.reading.scanner import Scanner
-from toolpulse.health.reading.tables import Ledger
+from toolpulse.health.reading.tables import HealthTables
 from toolpulse.health.scoring import conditions
 from toolpulse.health.scoring.report import Report
 from toolpulse.health.scoring.scores import make_report
@@ -64,8 +64,8 @@ class Follower:
         now = time.time()
         self._since = {folder: known.get(folder, now) for folder in folders}
         saved.put(db, FOLLOWED_SINCE, self._since)
-        self._ledger = Ledger(db)
-        self._scanner = Scanner(settings, self._ledger, self, self._stop.is_set)
+        self._tables = HealthTables(db)
+        self._scanner = Scanner(settings, self._tables, self, self._stop.is_set)
         self._report = saved.get(db, REPORT, Report)
         self._alarms = saved.get(db, ALARMS, conditions.Alarms) or {}
         self._due: dict[str, float] = {}
@@ -79,7 +79,7 @@ class Follower:
             return
         changed |= not saved.has(self._db, REPORT)  # a purge removes it
         if self._is_due("expiry", EXPIRY_EVERY):
-            self._ledger.expire(map(str, settings.folders), now - self._settings.store.retention_days * DAY)
+            self._tables.expire(map(str, settings.folders), now - self._settings.store.retention_days * DAY)
             changed = True
         looks = self._is_due("workspaces", WORKSPACES_EVERY)
         if changed or (looks and settings.workspaces):
@@ -102,21 +102,19 @@ class Follower:
         self._spool.close()
 
     def _publish(self, changed: bool, looks: bool, now: float) -> None:
-        settings, before, standing = self._settings.health, self._report, self._alarms
-        report = make_report(self._ledger, settings) if changed or not before else copy.copy(before)
+        settings, before, holding = self._settings.health, self._report, self._alarms
+        report = make_report(self._tables, settings) if changed or not before else copy.copy(before)
         report.workspaces = earlier = before.workspaces if before else []
-        backups = {
-            subject: each for subject, each in standing.items() if each.kind == conditions.STALE_BACKUP
-        }
+        backups = {subject: each for subject, each in holding.items() if each.kind == conditions.STALE_BACKUP}
         if looks:
             by_path = {workspace.path: workspace for workspace in earlier}
             report.workspaces = [
                 workspaces.inspect(folder, settings.stale_backup_hours, now, by_path.get(str(folder)))
                 for folder in settings.workspaces
             ]
-            backups = conditions.backup_alarms(report.workspaces, earlier, standing)
-        raised = conditions.agent_alarms(report, standing, now) | backups
-        for condition in conditions.news(standing, raised, time.time()):
+            backups = conditions.backup_alarms(report.workspaces, earlier, holding)
+        raised = conditions.agent_alarms(report, holding, now) | backups
+        for condition in conditions.news(holding, raised, time.time()):
             meta = msgspec.to_builtins(condition) | {"environment": self._settings.environment}
             self._append(Record("condition", meta | {"id": digest(meta)}))
         self.flush()

@@ -1,5 +1,5 @@
 """Known questions, asked on a schedule, with an expectation.
 
-`loading` turns YAML into probes. `runner` asks a target and applies `checks`, `tool_use` and the `judge`.
+`definitions` turns YAML into probes. `runner` asks one of the `targets`, and applies the `checks`.
 `scheduler` decides when, and `recording` stores each run and states its conditions to the monitor.
 """

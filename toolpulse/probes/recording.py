@@ -15,7 +15,7 @@ from toolpulse.capture.local import spool_writer
 from toolpulse.probes.definitions.probe import Probe
 from toolpulse.spool.records import Record
 from toolpulse.store.sqlite import probes
-from toolpulse.store.sqlite.probes import ProbeState, Run
+from toolpulse.store.sqlite.probes import ProbeRun, ProbeState
 from toolpulse.store.state import transaction
 
 FAILED: Final = "probe_failed"
@@ -28,7 +28,7 @@ SOFT_CHECKS: Final = frozenset({"judge", "faster_than"})
 MOST_SEEN_TOOLS: Final = 100
 
 
-def record(db: sqlite3.Connection, data_dir: Path, probe: Probe, run: Run) -> None:
+def record(db: sqlite3.Connection, data_dir: Path, probe: Probe, run: ProbeRun) -> None:
     with transaction(db):
         state = describe(probes.load_state(db, *probe.key), probe)
         state.totals[run.outcome] = state.totals.get(run.outcome, 0) + 1
@@ -60,7 +60,7 @@ def state_conditions(data_dir: Path, conditions: Iterable[Condition]) -> None:
     writer.flush()
 
 
-def _conditions(probe: Probe, run: Run, state: ProbeState) -> Iterator[Condition]:
+def _conditions(probe: Probe, run: ProbeRun, state: ProbeState) -> Iterator[Condition]:
     """What holds comes before what is cleared, so that an incident never closes only to open again."""
     spec = probe.definition
     about: dict[str, Any] = {
@@ -98,7 +98,7 @@ def _conditions(probe: Probe, run: Run, state: ProbeState) -> Iterator[Condition
     yield from cleared(*probe.key, ended.get(run.outcome, ()))
 
 
-def _query(run: Run) -> str:
+def _query(run: ProbeRun) -> str:
     from toolpulse.store.views.database import literal
 
     return (

@@ -16,16 +16,16 @@ from toolpulse.probes.definitions.probe import names_tool
 from toolpulse.probes.recording import FAILED
 from toolpulse.store.documents import iso
 from toolpulse.store.sqlite import actions, incidents, probes
-from toolpulse.store.sqlite.probes import ProbeState, Run
+from toolpulse.store.sqlite.probes import ProbeRun, ProbeState
 
 FALSE_ALARM: Final = "false_alarm"
 LATER_RUNS_SHOWN: Final = 3
 
 
 @dataclass(frozen=True)
-class Standing:
+class ProbeHistory:
     state: ProbeState
-    runs: list[Run]  # newest first
+    runs: list[ProbeRun]  # newest first
     alarms: int  # its stored incidents with a wrong answer
     false_alarms: int
 
@@ -60,12 +60,12 @@ class Standing:
         }
 
 
-def run_document(run: Run) -> dict[str, Any]:
+def run_document(run: ProbeRun) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.to_builtins(run)
     return document | {"time": iso(run.time)}
 
 
-def standings(db: sqlite3.Connection, states: Sequence[ProbeState] | None = None) -> list[Standing]:
+def histories(db: sqlite3.Connection, states: Sequence[ProbeState] | None = None) -> list[ProbeHistory]:
     states = probes.load_states(db) if states is None else states
     if not states:
         return []
@@ -73,7 +73,9 @@ def standings(db: sqlite3.Connection, states: Sequence[ProbeState] | None = None
     alarms = Counter((each.tool, each.environment) for each in raised)
     false = Counter((each.tool, each.environment) for each in raised if each.id in marked)
     keyed = (((state.probe, state.environment), state) for state in states)
-    return [Standing(state, probes.latest_runs(db, *key), alarms[key], false[key]) for key, state in keyed]
+    return [
+        ProbeHistory(state, probes.latest_runs(db, *key), alarms[key], false[key]) for key, state in keyed
+    ]
 
 
 def concerns(incident: Incident, state: ProbeState) -> bool:
@@ -84,7 +86,7 @@ def concerns(incident: Incident, state: ProbeState) -> bool:
     return any(names_tool(name, tool) for tool in tools for name in state.tools + state.seen_tools)
 
 
-def results_for(db: sqlite3.Connection, incident: Incident) -> list[tuple[Standing, list[Run]]]:
+def results_for(db: sqlite3.Connection, incident: Incident) -> list[tuple[ProbeHistory, list[ProbeRun]]]:
     """Of each probe concerned, newest first: the run that raised it or that it set off, and the latest."""
     own = (incident.tool, incident.environment)
     states = [s for s in probes.load_states(db) if (s.probe, s.environment) == own or concerns(incident, s)]
@@ -92,7 +94,7 @@ def results_for(db: sqlite3.Connection, incident: Incident) -> list[tuple[Standi
     set_off = probes.runs_set_off_by(db, incident.id) if states else []
     until = incident.resolved_at or math.inf
     results = []
-    for each in standings(db, states):
+    for each in histories(db, states):
         runs = [run for run in each.runs if incident.onset <= run.time <= until][:LATER_RUNS_SHOWN]
         runs += [run for run in each.runs if run.id in causes]
         runs += [run for run in set_off if run.probe == each.state.probe]

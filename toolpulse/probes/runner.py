@@ -17,15 +17,15 @@ from toolpulse.errors import ToolPulseError
 from toolpulse.incidents.policy import Policy
 from toolpulse.probes.checks.answer import check_answer
 from toolpulse.probes.checks.judge import Judge
-from toolpulse.probes.checks.observed_calls import Lookout
+from toolpulse.probes.checks.observed_calls import CallObserver
 from toolpulse.probes.checks.tool_use import check_tool_use
 from toolpulse.probes.definitions.probe import Probe
 from toolpulse.probes.targets import chat, http, mcp
-from toolpulse.probes.targets.client import NoAnswerError, Wire
+from toolpulse.probes.targets.client import HttpClient, NoAnswerError
 from toolpulse.probes.targets.reply import Reply, ToolCall
 from toolpulse.probes.values import as_text
 from toolpulse.redact import redact
-from toolpulse.store.sqlite.probes import CheckResult, Outcome, Run
+from toolpulse.store.sqlite.probes import CheckResult, Outcome, ProbeRun
 
 ASK: Final = {"http": http.ask, "openai": chat.ask, "mcp": mcp.ask}
 LONGEST_RETRY_AFTER: Final = MINUTE
@@ -49,12 +49,12 @@ class _Attempt:
 
 class Runner:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._wire, self._policy = settings, Wire(settings), Policy(settings)
+        self._settings, self._client, self._policy = settings, HttpClient(settings), Policy(settings)
         self._slots = asyncio.Semaphore(settings.probes.concurrency)
 
-    async def run(self, probe: Probe) -> Run:
+    async def run(self, probe: Probe) -> ProbeRun:
         """Bad news must come twice: two wrong answers, or none twice. One of each earns a third attempt."""
-        judge = Judge(self._settings.probes.judge, self._wire) if self._settings.probes.judge else None
+        judge = Judge(self._settings.probes.judge, self._client) if self._settings.probes.judge else None
         outcomes: list[Outcome] = []
         async with self._slots:
             began = time.time()
@@ -70,7 +70,7 @@ class Runner:
         checks = [
             CheckResult(c.check, c.verdict, probe.safe(c.expected), probe.safe(c.got)) for c in attempt.checks
         ]
-        return Run(
+        return ProbeRun(
             id=secrets.token_hex(8),
             time=began,
             probe=probe.name,
@@ -116,16 +116,16 @@ class Runner:
 
     async def _ask_and_check(self, probe: Probe, attempt: _Attempt, judge: Judge | None) -> None:
         spec, expect = probe.definition, probe.definition.expect
-        lookout = None
+        observer = None
         if (expect.wanted_tools or expect.never_uses) and not spec.tools:
-            lookout = await asyncio.to_thread(Lookout, self._settings, probe, attempt.trace_id)
+            observer = await asyncio.to_thread(CallObserver, self._settings, probe, attempt.trace_id)
         began = time.monotonic()
         reply = await self._ask(probe, attempt.trace_id)
         attempt.answer, attempt.seconds, answered_at = reply.answer, time.monotonic() - began, time.time()
         # In a thread, or a slow check would count against the time of other probes.
         attempt.checks = await asyncio.to_thread(list, check_answer(probe, reply.answer, attempt.seconds))
-        if lookout:
-            attempt.checks[:0] = await self._check_traffic(probe, attempt, lookout, answered_at)
+        if observer:
+            attempt.checks[:0] = await self._check_traffic(probe, attempt, observer, answered_at)
         else:
             attempt.calls = reply.calls or []
             attempt.checks[:0] = check_tool_use(expect, attempt.calls)
@@ -142,22 +142,22 @@ class Runner:
         ask = next(ask for key, ask in ASK.items() if getattr(spec, key))
         try:
             async with asyncio.timeout(spec.timeout):
-                return await ask(probe, self._wire, f"00-{trace_id}-{secrets.token_hex(8)}-01")
+                return await ask(probe, self._client, f"00-{trace_id}-{secrets.token_hex(8)}-01")
         except TimeoutError:
             raise NoAnswerError("timeout", f"no answer within {spec.timeout:g} s") from None
 
     async def _check_traffic(
-        self, probe: Probe, attempt: _Attempt, lookout: Lookout, answered_at: float
+        self, probe: Probe, attempt: _Attempt, observer: CallObserver, answered_at: float
     ) -> list[CheckResult]:
         """A call that is there settles the matter at once. That one is missing holds only after a wait."""
         expect, settled_at = probe.definition.expect, answered_at + self._settings.probes.settle_seconds
         settled = time.time() >= settled_at
         while True:
-            sight = await lookout.look(answered_at)
-            attempt.calls = sight.calls
-            checks = list(check_tool_use(expect, attempt.calls, sight.doubt))
+            observed = await observer.look(answered_at)
+            attempt.calls = observed.calls
+            checks = list(check_tool_use(expect, attempt.calls, observed.doubt))
             all_there = not expect.never_uses and all(check.verdict == "passed" for check in checks)
-            if settled or all_there or sight.blind:
+            if settled or all_there or observed.why_unseen:
                 return checks
             await asyncio.sleep(min(settled_at - time.time(), self._settings.probes.settle_seconds))
             settled = True

@@ -12,15 +12,15 @@ _TEND_EVERY_SECONDS = 0.25
 
 
 @contextlib.contextmanager
-def tending(*children: Child) -> Iterator[None]:
+def supervised_in_thread(*children: Child) -> Iterator[None]:
     done = threading.Event()
 
-    def tend() -> None:
+    def keep_running() -> None:
         while not done.wait(_TEND_EVERY_SECONDS):
             for child in children:
-                child.tend()
+                child.keep_running()
 
-    thread = threading.Thread(target=tend, name="children", daemon=True)
+    thread = threading.Thread(target=keep_running, name="children", daemon=True)
     thread.start()
     try:
         yield

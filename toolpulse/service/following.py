@@ -20,9 +20,9 @@ class FollowerChild(Child):
         if not self._needed:  # a thread looks, so that a busy or damaged database never delays the proxy
             threading.Thread(target=self._look_for_leftovers, args=(settings,), daemon=True).start()
 
-    def tend(self) -> None:
+    def keep_running(self) -> None:
         if self._needed:
-            super().tend()
+            super().keep_running()
 
     def _look_for_leftovers(self, settings: Settings) -> None:
         """After the last folder is taken out of the settings, one more run ends its incidents."""

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from toolpulse.capture.proxy_setup.address import local_url
 from toolpulse.config import Settings
 from toolpulse.service import roles
-from toolpulse.service.background import tending
+from toolpulse.service.background import supervised_in_thread
 from toolpulse.service.child import set_on_signal
 from toolpulse.service.following import FollowerChild
 from toolpulse.service.probing import ProbeChild
@@ -28,7 +28,7 @@ def run_monitor(settings: Settings, on_listening: Callable[[str], None]) -> None
         web = pool.submit(server.serve, settings, sock, stop)
         web.add_done_callback(lambda _: stop.set())
         try:
-            with tending(ProbeChild(settings), FollowerChild(settings)):
+            with supervised_in_thread(ProbeChild(settings), FollowerChild(settings)):
                 roles.watch(settings, stop)
         finally:
             stop.set()

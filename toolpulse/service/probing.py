@@ -20,9 +20,9 @@ class ProbeChild(Child):
         if settings.probes.scheduled and not settings.fleet.servers:  # a fleet runs them under a lease
             threading.Thread(target=self._look_for_probes, args=(settings,), daemon=True).start()
 
-    def tend(self) -> None:
+    def keep_running(self) -> None:
         if self._needed.is_set():
-            super().tend()
+            super().keep_running()
 
     def _look_for_probes(self, settings: Settings) -> None:
         while True:

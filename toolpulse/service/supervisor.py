@@ -50,7 +50,7 @@ class Child:
     def alive(self) -> bool:
         return self._running is not None and self._running[0].is_alive()
 
-    def tend(self) -> None:
+    def keep_running(self) -> None:
         """Starts it when due. Raises the error of a first start that can never work."""
         if self._running is None:
             if time.monotonic() >= self._start_at:
@@ -118,15 +118,15 @@ class Supervisor:
         try:
             while not self._signals:
                 for process in (*self._proxies, *self._others):
-                    process.tend()
+                    process.keep_running()
                 if not announced and all(proxy.ready for proxy in self._proxies):
                     announced = True
                     on_ready()
                 time.sleep(_POLL_SECONDS)
         finally:
             on_stopping()
-            patient = self._signals[:1] == [signal.SIGTERM]
-            self._stop(self._proxies, self._drain_seconds if patient else INTERRUPT_DRAIN_SECONDS)
+            graceful = self._signals[:1] == [signal.SIGTERM]
+            self._stop(self._proxies, self._drain_seconds if graceful else INTERRUPT_DRAIN_SECONDS)
             self._stop(self._others, 0)
 
     def _stop(self, children: Sequence[Child], drain_seconds: float) -> None:
@@ -135,9 +135,9 @@ class Supervisor:
             (child.HURRY_SIGNAL, EXIT_SECONDS, lambda: False),
             (signal.SIGKILL, EXIT_SECONDS, lambda: False),
         ]
-        for number, seconds, impatient in steps:
+        for number, seconds, is_forced in steps:
             for process in children:
                 process.signal(number)
             deadline = time.monotonic() + seconds
-            while any(p.alive for p in children) and time.monotonic() < deadline and not impatient():
+            while any(p.alive for p in children) and time.monotonic() < deadline and not is_forced():
                 time.sleep(_POLL_SECONDS)

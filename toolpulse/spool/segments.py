@@ -15,10 +15,10 @@ from toolpulse.spool.records import Record
 SEGMENT_SECONDS = 10.0
 SEGMENT_BYTES = 8 * 1024**2
 
-SURVEY_SECONDS = 1.0
-IDLE_SURVEY_SECONDS = 60.0
-_SURVEY_PAUSE_FACTOR = 50  # surveys of a crowded folder take at most a fiftieth of the time
-_SURVEYS_PER_FILL = 16  # other writers fill the folder too, so look again after using this part of it
+SCAN_SECONDS = 1.0
+IDLE_SCAN_SECONDS = 60.0
+_SCAN_PAUSE_FACTOR = 50  # scans of a crowded folder take at most a fiftieth of the time
+_SCANS_PER_FILL = 16  # other writers fill the folder too, so look again after using this part of it
 
 Entry = tuple[float, bytes]  # when a record was appended, and its payload
 
@@ -35,18 +35,18 @@ class Segments:
         self._size = 0
         self._seal_at = 0.0
         self._room = 0
-        self._survey_below = 0
-        self._survey_at = 0.0
-        self._idle_survey_at = 0.0
+        self._scan_below = 0
+        self._scan_at = 0.0
+        self._idle_scan_at = 0.0
 
     def write(self, entries: list[Entry], *, closing: bool = False) -> None:
         """Writes what fits and counts the rest. With no entries, it only keeps house."""
         now = time.monotonic()
         if now >= self._seal_at or self._size >= SEGMENT_BYTES:
             self.seal()
-        due = self._survey_at if entries or self.losses else self._idle_survey_at
-        if now >= due or self._room < self._survey_below:
-            self._survey()
+        due = self._scan_at if entries or self.losses else self._idle_scan_at
+        if now >= due or self._room < self._scan_below:
+            self._scan()
         fitting = []
         for entry in entries:
             needed = HEADER_BYTES + len(entry[1])
@@ -79,7 +79,7 @@ class Segments:
             with contextlib.suppress(OSError):
                 os.close(descriptor)
 
-    def _survey(self) -> None:
+    def _scan(self) -> None:
         """Deletes segments past their age, and works out the room that is left."""
         began = time.monotonic()
         note = spool_folder.read_note(self._folder)
@@ -95,9 +95,9 @@ class Segments:
         if self._descriptor is not None and os.fstat(self._descriptor).st_nlink == 0:
             self.seal()  # someone emptied the folder
         now = time.monotonic()
-        self._survey_below = self._room - max_bytes // _SURVEYS_PER_FILL
-        self._survey_at = now + max(SURVEY_SECONDS, (now - began) * _SURVEY_PAUSE_FACTOR)
-        self._idle_survey_at = now + IDLE_SURVEY_SECONDS
+        self._scan_below = self._room - max_bytes // _SCANS_PER_FILL
+        self._scan_at = now + max(SCAN_SECONDS, (now - began) * _SCAN_PAUSE_FACTOR)
+        self._idle_scan_at = now + IDLE_SCAN_SECONDS
 
     def _append(self, entries: list[Entry]) -> int:
         """Returns how many of the entries reached the disk whole."""

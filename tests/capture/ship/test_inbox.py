@@ -93,7 +93,7 @@ def test_a_kill_between_any_two_steps(box, tmp_path, step, when, kept, recovers_
 
 def test_too_many_waiting_batches_push_back_until_the_monitor_catches_up(box, tmp_path, monkeypatch):
     monkeypatch.setattr(inbox, "MOST_SEGMENTS", 1)
-    monkeypatch.setattr(inbox, "SURVEY_SECONDS", 0)
+    monkeypatch.setattr(inbox, "SCAN_SECONDS", 0)
     box.accept([entry(0)])
     with pytest.raises(NotNowError, match="no room"):
         box.accept([entry(1)])

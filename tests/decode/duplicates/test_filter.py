@@ -5,7 +5,7 @@ import random
 import pytest
 
 from toolpulse.calls import Call, Condition
-from toolpulse.decode.duplicates import Twins
+from toolpulse.decode.duplicates import DuplicateFilter
 from toolpulse.decode.duplicates import filter as limits
 
 ids = itertools.count()
@@ -26,8 +26,8 @@ def history(time=101.0, **fields):
 
 
 def counted(*batches):
-    twins = Twins("default")
-    return [item for batch in batches for item in twins.filter(batch, 0)] + twins.drain()
+    duplicates = DuplicateFilter("default")
+    return [item for batch in batches for item in duplicates.filter(batch, 0)] + duplicates.drain()
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def counted(*batches):
         (history(), span()),
     ],
 )
-def test_twins_count_once_in_any_order(richer, poorer):
+def test_duplicates_count_once_in_any_order(richer, poorer):
     assert counted([poorer, richer]) == counted([richer], [poorer]) == [richer]
     assert counted([poorer], [richer]) == [poorer]  # nothing said yet that a richer one would come
 
@@ -76,38 +76,41 @@ def test_all_of_a_wrappers_requests_of_its_own_name_are_one_call():
 
 
 def test_once_a_richer_source_is_known_a_poorer_record_waits_even_after_a_restart():
-    twins = Twins("default")
-    twins.filter([call("sdk", 1), call("proxy", 1)], 0)
-    twins = Twins("default", json.loads(json.dumps(twins.dump())))
+    duplicates = DuplicateFilter("default")
+    duplicates.filter([call("sdk", 1), call("proxy", 1)], 0)
+    duplicates = DuplicateFilter("default", json.loads(json.dumps(duplicates.dump())))
     alone, early, rich = call("proxy", 50), call("proxy", trace_id="t"), call("sdk")
     condition = Condition(time=1, tool="search", kind="removed")
-    assert twins.filter([alone, condition, early], 0) == [condition]
-    assert twins.filter([rich], 1) == [rich] and rich.trace_id == "t"
-    assert twins.filter([], limits.WAIT_SECONDS) == [alone]
+    assert duplicates.filter([alone, condition, early], 0) == [condition]
+    assert duplicates.filter([rich], 1) == [rich] and rich.trace_id == "t"
+    assert duplicates.filter([], limits.WAIT_SECONDS) == [alone]
 
 
 def test_a_waiting_call_is_counted_after_a_crash_though_its_bodies_are_not_saved():
-    twins, waiting = Twins("default"), call("proxy", 50, request="raw", response="raw", url="https://raw")
-    twins.filter([call("sdk", 1), waiting], 0)
+    duplicates, waiting = (
+        DuplicateFilter("default"),
+        call("proxy", 50, request="raw", response="raw", url="https://raw"),
+    )
+    duplicates.filter([call("sdk", 1), waiting], 0)
     for _ in range(2):
-        saved = json.dumps(twins.dump())
+        saved = json.dumps(duplicates.dump())
         assert "raw" not in saved
-        twins = Twins("default", json.loads(saved))
-    [counted] = twins.filter([], 1)
+        duplicates = DuplicateFilter("default", json.loads(saved))
+    [counted] = duplicates.filter([], 1)
     assert (counted.id, counted.time, counted.skipped) == (waiting.id, 50, "interrupted")
-    assert twins.filter([], limits.WAIT_SECONDS) == []
+    assert duplicates.filter([], limits.WAIT_SECONDS) == []
 
 
 def test_a_tool_with_one_source_never_waits():
-    twins = Twins("default")
+    duplicates = DuplicateFilter("default")
     for each in (span(time=1, response=[]), span(time=2, error="gone"), span(time=3)):
-        assert twins.filter([each], 0) == [each]
+        assert duplicates.filter([each], 0) == [each]
 
 
 def test_a_resent_span_is_known_after_a_restart():
-    twins, sent = Twins("default"), span()
-    assert twins.filter([sent, sent], 0) == [sent]
-    assert Twins("default", twins.dump()).filter([sent], 1) == []
+    duplicates, sent = DuplicateFilter("default"), span()
+    assert duplicates.filter([sent, sent], 0) == [sent]
+    assert DuplicateFilter("default", duplicates.dump()).filter([sent], 1) == []
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -128,10 +131,16 @@ def test_overlapping_calls_seen_by_any_sources_are_each_counted_once(seed):
 
 
 def test_memory_is_bounded_and_no_call_is_lost_to_that(monkeypatch):
-    for name in ("MOST_SIGHTINGS", "MOST_WAITING", "MOST_NAMES", "MOST_SPAN_IDS"):
+    for name in ("MOST_FINGERPRINTS", "MOST_WAITING", "MOST_NAMES", "MOST_SPAN_IDS"):
         monkeypatch.setattr(limits, name, 10)
-    twins = Twins("default")
-    twins.filter([call("sdk", 1)], 0)
-    assert len(twins.filter([span(time=100 + n) for n in range(100)], 0)) == 90
-    assert len(twins.filter([call("sdk", tool=f"tool {n}") for n in range(100)], 0)) == 100
-    assert len(twins._by_age) == len(twins._names) == len(twins.dump()["spans"]) == len(twins.drain()) == 10
+    duplicates = DuplicateFilter("default")
+    duplicates.filter([call("sdk", 1)], 0)
+    assert len(duplicates.filter([span(time=100 + n) for n in range(100)], 0)) == 90
+    assert len(duplicates.filter([call("sdk", tool=f"tool {n}") for n in range(100)], 0)) == 100
+    assert (
+        len(duplicates._by_age)
+        == len(duplicates._names)
+        == len(duplicates.dump()["spans"])
+        == len(duplicates.drain())
+        == 10
+    )

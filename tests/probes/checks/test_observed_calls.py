@@ -11,45 +11,45 @@ from tests.support.probing import agent_file, probe_of, run_probe, settings_in
 from tests.support.upstream import wait_for
 from toolpulse.capture.local import spool_writer
 from toolpulse.monitor import live
-from toolpulse.probes.checks.observed_calls import Seen, Sight
+from toolpulse.probes.checks.observed_calls import ObservedCall, ObservedCalls
 from toolpulse.probes.checks.tool_use import check_tool_use
 from toolpulse.probes.definitions.model import Expect
 from toolpulse.store import state
 from toolpulse.store.sqlite import counters, tools
 
-CRM, MAIL = Seen("crm/lookup", "sdk", "support"), Seen("mail", "sdk", "support")
+CRM, MAIL = ObservedCall("crm/lookup", "sdk", "support"), ObservedCall("mail", "sdk", "support")
 KNOWN = {"earlier": [CRM], "fresh": True}
 USES, NEVER, ORDER = {"uses": "lookup"}, {"never_uses": "mail"}, {"in_order": ["lookup", "mail"]}
 
 
 @pytest.mark.parametrize(
-    ("expect", "sight", "verdict"),
+    ("expect", "observed", "verdict"),
     [
-        (USES, Sight(traced=[CRM]), "passed"),
-        ({"uses": "crm/*"}, Sight(traced=[CRM]), "passed"),
-        (USES, Sight(**KNOWN), "failed"),
-        (USES, Sight(earlier=[CRM]), "failed"),
-        (USES, Sight(traced=[MAIL], known=[CRM.tool]), "failed"),
-        (USES, Sight(others=[CRM._replace(agent="sales")], **KNOWN), "failed"),
-        (USES, Sight(), "unknown"),
-        (USES, Sight(traced=[MAIL]), "unknown"),  # perhaps a misspelt name
-        (USES, Sight(others=[CRM], **KNOWN), "unknown"),  # perhaps a dropped trace
-        (USES, Sight(earlier=[CRM._replace(source="mcp")]), "unknown"),  # the proxy is down
-        (USES, Sight(blind="the bypass is on", **KNOWN), "unknown"),
-        (NEVER, Sight(traced=[CRM]), "passed"),
-        (NEVER, Sight(**KNOWN), "passed"),
-        (NEVER, Sight(traced=[MAIL], blind="calls were dropped"), "failed"),
-        (NEVER, Sight(), "unknown"),
-        (NEVER, Sight(earlier=[CRM]), "unknown"),  # too long ago to vouch for today
-        (NEVER, Sight(traced=[CRM], others=[MAIL]), "unknown"),
-        (NEVER, Sight(traced=[CRM], blind="calls were dropped"), "unknown"),
-        (ORDER, Sight(traced=[MAIL, CRM, CRM, MAIL]), "passed"),
-        (ORDER, Sight(traced=[MAIL, CRM]), "failed"),
-        (ORDER, Sight(traced=[MAIL, CRM], blind="calls were dropped"), "unknown"),
+        (USES, ObservedCalls(traced=[CRM]), "passed"),
+        ({"uses": "crm/*"}, ObservedCalls(traced=[CRM]), "passed"),
+        (USES, ObservedCalls(**KNOWN), "failed"),
+        (USES, ObservedCalls(earlier=[CRM]), "failed"),
+        (USES, ObservedCalls(traced=[MAIL], known=[CRM.tool]), "failed"),
+        (USES, ObservedCalls(others=[CRM._replace(agent="sales")], **KNOWN), "failed"),
+        (USES, ObservedCalls(), "unknown"),
+        (USES, ObservedCalls(traced=[MAIL]), "unknown"),  # perhaps a misspelt name
+        (USES, ObservedCalls(others=[CRM], **KNOWN), "unknown"),  # perhaps a dropped trace
+        (USES, ObservedCalls(earlier=[CRM._replace(source="mcp")]), "unknown"),  # the proxy is down
+        (USES, ObservedCalls(why_unseen="the bypass is on", **KNOWN), "unknown"),
+        (NEVER, ObservedCalls(traced=[CRM]), "passed"),
+        (NEVER, ObservedCalls(**KNOWN), "passed"),
+        (NEVER, ObservedCalls(traced=[MAIL], why_unseen="calls were dropped"), "failed"),
+        (NEVER, ObservedCalls(), "unknown"),
+        (NEVER, ObservedCalls(earlier=[CRM]), "unknown"),  # too long ago to vouch for today
+        (NEVER, ObservedCalls(traced=[CRM], others=[MAIL]), "unknown"),
+        (NEVER, ObservedCalls(traced=[CRM], why_unseen="calls were dropped"), "unknown"),
+        (ORDER, ObservedCalls(traced=[MAIL, CRM, CRM, MAIL]), "passed"),
+        (ORDER, ObservedCalls(traced=[MAIL, CRM]), "failed"),
+        (ORDER, ObservedCalls(traced=[MAIL, CRM], why_unseen="calls were dropped"), "unknown"),
     ],
 )
-def test_what_could_not_be_seen_is_unknown(expect, sight, verdict):
-    [result] = check_tool_use(Expect(**expect), sight.calls, sight.doubt)
+def test_what_could_not_be_seen_is_unknown(expect, observed, verdict):
+    [result] = check_tool_use(Expect(**expect), observed.calls, observed.doubt)
     assert result.verdict == verdict
 
 

@@ -41,14 +41,14 @@ def test_over_http(tmp_path, transport, monkeypatch):
             changed = "`results[*].rank` is not of the type number"
             assert changed in call(tmp_path, target).summary
 
-            send = mcp.Wire.send
+            send = mcp.HttpClient.send
 
-            async def refuse_handshakes(wire, method, url, headers, body=None, *more):
+            async def refuse_handshakes(client, method, url, headers, body=None, *more):
                 if body["method"] == "initialize":
                     raise mcp.NoAnswerError("failed", "HTTP 400", status=400)
-                return await send(wire, method, url, headers, body, *more)
+                return await send(client, method, url, headers, body, *more)
 
-            monkeypatch.setattr(mcp.Wire, "send", refuse_handshakes)
+            monkeypatch.setattr(mcp.HttpClient, "send", refuse_handshakes)
             assert changed in call(tmp_path, target).summary
         finally:
             server.kill()

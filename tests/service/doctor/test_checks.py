@@ -20,8 +20,8 @@ from toolpulse.capture.proxy_setup.variables import CA_VARIABLES, PROXY_VARIABLE
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import ROUTING_KEY
 from toolpulse.service.doctor import agent
-from toolpulse.service.doctor.checks import CHECKS, examine
-from toolpulse.service.doctor.installation import Patient
+from toolpulse.service.doctor.checks import CHECKS, run_checks
+from toolpulse.service.doctor.installation import Installation
 from toolpulse.spool.records import Record
 from toolpulse.spool.writer import SpoolWriter
 from toolpulse.store import state
@@ -38,7 +38,7 @@ class Site:
         self.config["spool"] = {"max_megabytes": 1}
 
     def complaints(self):
-        found = list(examine(Patient(Settings(**self.config), self.variables)))
+        found = list(run_checks(Installation(Settings(**self.config), self.variables)))
         assert all(bool(v.fix) == (v.status in ("warning", "problem")) for _, v in found)
         return [f"{name} {v.status}: {v.summary}" for name, v in found if v.fix]
 
@@ -165,7 +165,9 @@ def test_calls_that_wait_in_the_spool(site, monkeypatch):
 
 
 def problems(settings, variables):
-    return {name: v.summary for name, v in examine(Patient(settings, variables)) if v.status == "problem"}
+    return {
+        name: v.summary for name, v in run_checks(Installation(settings, variables)) if v.status == "problem"
+    }
 
 
 def test_nothing_running_is_said_and_no_folder_is_made(tmp_path):
@@ -200,7 +202,7 @@ def test_a_damaged_store_does_not_stop_the_other_checks(tmp_path):
     with closing(state.connect(tmp_path)):
         pass
     (tmp_path / "state.sqlite").write_bytes(b"not a database" * 100)
-    found = dict(examine(Patient(Settings(data_dir=tmp_path), {})))
+    found = dict(run_checks(Installation(Settings(data_dir=tmp_path), {})))
     assert "damaged" in found["monitor"].summary
     assert list(found) == list(CHECKS)
 

@@ -7,13 +7,13 @@ from toolpulse.web.pages.charts import Span, Timeline, spark
 def test_bars_are_placed_by_time_and_coloured_only_within_a_span():
     timeline = Timeline(Period(START, START + 4 * HOUR), [Span(START + 2.5 * HOUR, START + DAY, "page")])
     points = {START: 0.0, START + HOUR: None, START + 2 * HOUR: 5.0, START + 3 * HOUR: 10.0}
-    lane = timeline.lane("Calls", points, HOUR, str, hit=True)
-    assert [(bar.x, bar.height, bar.hit) for bar in lane.bars] == [
+    row = timeline.row("Calls", points, HOUR, str, hit=True)
+    assert [(bar.x, bar.height, bar.hit) for bar in row.bars] == [
         (0, 0, False),
         (50, 43, True),
         (75, 86, True),
     ]
-    assert lane.peak == "up to 10.0"
+    assert row.peak == "up to 10.0"
 
 
 def test_ticks_fall_on_round_times_and_name_the_day_at_midnight():

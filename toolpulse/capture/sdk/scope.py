@@ -18,7 +18,7 @@ HEADER_PREFIX: Final = "X-ToolPulse-"
 
 
 @dataclass(slots=True)
-class Run:
+class RunContext:
     """What `context` yields. `stopped` is the reason, once middleware has raised `Stopped` within it."""
 
     labels: dict[str, str]
@@ -32,7 +32,7 @@ class Parent:
     id: str | None
 
 
-current_run: ContextVar[Run | None] = ContextVar("toolpulse_run", default=None)
+current_run: ContextVar[RunContext | None] = ContextVar("toolpulse_run", default=None)
 current_parent: ContextVar[Parent | None] = ContextVar("toolpulse_parent", default=None)
 _process_labels: Final = cache(process_labels)  # read at the first call, after any `.env` has been loaded
 
@@ -44,12 +44,12 @@ def context(
     session: object = None,
     release: object = None,
     environment: object = None,
-) -> Iterator[Run]:
+) -> Iterator[RunContext]:
     """Labels the calls made within it. What is left out is kept from any enclosing context."""
     given = {"agent": agent, "session": session, "release": release, "environment": environment}
     outer = current_run.get()
     own = {label: str(value)[:MAX_LABEL] for label, value in given.items() if value is not None}
-    run = Run((outer.labels if outer else _process_labels()) | own, outer.stopped if outer else None)
+    run = RunContext((outer.labels if outer else _process_labels()) | own, outer.stopped if outer else None)
     with suppress(Exception):
         clients.hook_imported(raw_headers)
     token = current_run.set(run)

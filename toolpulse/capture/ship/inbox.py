@@ -22,7 +22,7 @@ from toolpulse.spool.frames import encode_header
 
 SHARE_OF_SPOOL: Final = 0.5  # the rest is left to capture on this machine, which cannot wait
 MOST_SEGMENTS: Final = 10_000  # the reader lists them all, on every read
-SURVEY_SECONDS: Final = 1.0
+SCAN_SECONDS: Final = 1.0
 RECEIPT_SECONDS: Final = 30 * 24 * 3600
 
 _WRITER: Final = "shipped"
@@ -55,7 +55,7 @@ class Inbox:
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
         self._bytes = self._segments = 0
-        self._survey_at = 0.0
+        self._scan_at = 0.0
 
     def recover(self) -> None:
         """Finishes what a crash cut short, without waiting for the next batch."""
@@ -113,10 +113,10 @@ class Inbox:
         return last
 
     def _check_room(self) -> None:
-        if time.monotonic() >= self._survey_at:
+        if time.monotonic() >= self._scan_at:
             segments = spool_folder.list_segments(self._spool)
             self._bytes, self._segments = sum(stat.st_size for stat in segments.values()), len(segments)
-            self._survey_at = time.monotonic() + SURVEY_SECONDS
+            self._scan_at = time.monotonic() + SCAN_SECONDS
         if self._bytes >= self._max_bytes * SHARE_OF_SPOOL or self._segments >= MOST_SEGMENTS:
             raise NotNowError("The monitor is behind, and its spool has no room for more.")
 

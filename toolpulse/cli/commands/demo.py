@@ -17,7 +17,7 @@ from toolpulse.cli import output
 from toolpulse.cli.options import Json
 
 if TYPE_CHECKING:
-    from toolpulse.demo.steps import Stage
+    from toolpulse.demo.steps import DemoSteps
 
 DEFAULT_FOLDER: Final = Path("toolpulse-demo")
 LABEL_WIDTH: Final = 9
@@ -46,12 +46,12 @@ def demo(data_dir: Folder = DEFAULT_FOLDER, stay: Stay = False, as_json: Json = 
         signal.signal(number, signal.default_int_handler)
     data_dir, tell = data_dir.expanduser(), output.note if as_json else output.say
     try:
-        from toolpulse.demo.steps import Stage
+        from toolpulse.demo.steps import DemoSteps
 
-        with Stage(data_dir.absolute()) as stage:
-            page = _play(stage, tell)
+        with DemoSteps(data_dir.absolute()) as steps:
+            page = _run_steps(steps, tell)
             if as_json:
-                output.print_json({"data_dir": str(stage.data_dir), "page": page})
+                output.print_json({"data_dir": str(steps.data_dir), "page": page})
             else:
                 _print_page(page)
                 _print_next_steps(data_dir, stay)
@@ -59,25 +59,25 @@ def demo(data_dir: Folder = DEFAULT_FOLDER, stay: Stay = False, as_json: Json = 
                 tell(f"The dashboard stays at {page['client_url']} until you press Ctrl-C.")
                 sys.stdout.flush()
                 with suppress(KeyboardInterrupt):
-                    stage.stay()
+                    steps.stay()
     except KeyboardInterrupt:
         output.note("The demo was stopped.")
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _play(stage: "Stage", tell: Callable[[str], None]) -> dict[str, Any]:
+def _run_steps(steps: "DemoSteps", tell: Callable[[str], None]) -> dict[str, Any]:
     from toolpulse.demo.search import TOOL
 
     for line in (*INTRODUCTION, ""):
         tell(line)
     tell(f"1. Learning {TOOL} from the simulated week.")
-    tell(f"   {stage.backfill():,} calls make its baseline.")
+    tell(f"   {steps.backfill():,} calls make its baseline.")
     tell("2. Starting `toolpulse run`, and an agent that searches through its proxy.")
-    stage.start_toolpulse()
-    tell(f"   {stage.start_agent()} live calls so far, and no page.")
+    steps.start_toolpulse()
+    tell(f"   {steps.start_agent()} live calls so far, and no page.")
     tell('3. The vendor starts sending "rank": "1" in place of "rank": 1, still with status 200.')
     broken_at = time.monotonic()
-    page = stage.break_search()
+    page = steps.break_search()
     tell(f"   {time.monotonic() - broken_at:.1f} s later, on-call gets this:")
     return page
 

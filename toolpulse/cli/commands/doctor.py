@@ -29,15 +29,15 @@ def doctor(
 
     Example: toolpulse exec -- toolpulse doctor
     """
-    from toolpulse.service.doctor.checks import examine
-    from toolpulse.service.doctor.installation import Patient
+    from toolpulse.service.doctor.checks import run_checks
+    from toolpulse.service.doctor.installation import Installation
 
     if fetch is not None and not fetch.startswith(("http://", "https://")):
         raise ToolPulseError("--fetch takes a whole URL, starting with https:// or http://.")
-    found = list(examine(Patient(settings_from(config, data_dir), os.environ), fetch))
-    statuses = [verdict.status for _, verdict in found]
+    found = list(run_checks(Installation(settings_from(config, data_dir), os.environ), fetch))
+    statuses = [diagnosis.status for _, diagnosis in found]
     if as_json:
-        output.print_json([{"check": name, **verdict._asdict()} for name, verdict in found])
+        output.print_json([{"check": name, **diagnosis._asdict()} for name, diagnosis in found])
     else:
         rows: list[tuple[object, ...]] = []
         for name, (status, summary, fix) in found:

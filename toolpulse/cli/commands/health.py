@@ -44,7 +44,7 @@ def health(
       toolpulse health
       toolpulse health ~/.openclaw/agents/scout --json
     """
-    from toolpulse.health.once import survey
+    from toolpulse.health.once import report_once
     from toolpulse.health.reading.discovery import is_absent, usual_folders
     from toolpulse.health.scoring.report import document
 
@@ -52,7 +52,7 @@ def health(
     if missing := next(filter(is_absent, paths or ()), None):
         raise ToolPulseError(f"{output.printable(missing)} does not exist.")
     named = paths or settings.health.folders
-    report = survey(settings, named or [folder for folder in usual_folders() if not is_absent(folder)])
+    report = report_once(settings, named or [folder for folder in usual_folders() if not is_absent(folder)])
     if as_json:
         output.print_json(document(report))
     else:

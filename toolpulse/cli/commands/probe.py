@@ -17,7 +17,7 @@ from toolpulse.errors import ToolPulseError
 if TYPE_CHECKING:
     from toolpulse.config import Settings
     from toolpulse.probes.definitions.probe import Probe
-    from toolpulse.store.sqlite.probes import Run
+    from toolpulse.store.sqlite.probes import ProbeRun
 
 
 Paths = Annotated[
@@ -104,7 +104,7 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
 
     Example: toolpulse probe status --json
     """
-    from toolpulse.probes.review import standings
+    from toolpulse.probes.review import histories
     from toolpulse.store import state
     from toolpulse.store.sqlite import probes
 
@@ -112,7 +112,7 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
     if not has_data(settings.data_dir):
         return print_nothing(no_data(settings.data_dir), as_json)
     with closing(state.connect(settings.data_dir)) as db:
-        found, problems = standings(db), probes.load_problems(db)
+        found, problems = histories(db), probes.load_problems(db)
     for line in "\n".join(problems.values()).splitlines():
         output.note(line)
     if not found:
@@ -220,12 +220,12 @@ def _load(paths: list[Path] | None, settings: "Settings") -> "list[Probe]":
     return load(files, settings).checked()
 
 
-def _run_all(probes: "list[Probe]", settings: "Settings") -> "list[Run]":
+def _run_all(probes: "list[Probe]", settings: "Settings") -> "list[ProbeRun]":
     import asyncio
 
     from toolpulse.probes.runner import Runner
 
-    async def together() -> "list[Run]":
+    async def together() -> "list[ProbeRun]":
         return await asyncio.gather(*map(Runner(settings).run, probes))
 
     return asyncio.run(together())

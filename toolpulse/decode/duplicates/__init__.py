@@ -1,5 +1,5 @@
 """Counts a call once when several sources report it."""
 
-from toolpulse.decode.duplicates.filter import Twins
+from toolpulse.decode.duplicates.filter import DuplicateFilter
 
-__all__ = ["Twins"]
+__all__ = ["DuplicateFilter"]

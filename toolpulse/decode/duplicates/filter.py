@@ -1,7 +1,7 @@
 """Drops the second report of a call.
 
 A call goes on at once, unless a richer source has lately reported its tool. Then it waits a little for its
-twin, and goes on only if none comes. So a tool with one source is never delayed.
+duplicate, and goes on only if none comes. So a tool with one source is never delayed.
 """
 
 from bisect import bisect_left, bisect_right, insort
@@ -16,14 +16,14 @@ import msgspec
 
 from toolpulse.calls import DAY, MINUTE, UNKNOWN, Call
 from toolpulse.decode.context import mark_probe
-from toolpulse.decode.duplicates.fingerprints import SPAN, Sighting, distance, names_agree, sighting_of
+from toolpulse.decode.duplicates.fingerprints import SPAN, Fingerprint, distance, fingerprint_of, names_agree
 from toolpulse.decode.interfaces import Decoded, Stateful
 
 WAIT_SECONDS: Final = 15.0  # OpenTelemetry SDKs send a batch every 5
 MEMORY_SECONDS: Final = 15 * MINUTE
 SOURCE_MEMORY: Final = 7 * DAY
-MOST_SIGHTINGS: Final = 50_000
-MOST_COMPARED: Final = 100  # on either side in time, for each other vantage
+MOST_FINGERPRINTS: Final = 50_000
+MOST_COMPARED: Final = 100  # on either side in time, for each other observer
 MOST_NAMES: Final = 5000
 MOST_REPORTERS: Final = 16  # for each name
 MOST_WAITING: Final = 5000
@@ -38,39 +38,39 @@ _start = attrgetter("start")
 class _Name:
     """All that is known under one tool name."""
 
-    sightings: dict[str, list[Sighting]] = field(default_factory=dict)  # by vantage, in time order
-    # When each tool, vantage and richness was last seen.
+    fingerprints: dict[str, list[Fingerprint]] = field(default_factory=dict)  # by observer, in time order
+    # When each tool, observer and richness was last seen.
     reporters: dict[tuple[str, str, int], float] = field(default_factory=dict)
 
 
-class Twins(Stateful):
+class DuplicateFilter(Stateful):
     def __init__(self, default_environment: str, saved: Any = None) -> None:
         """`saved` is an earlier `dump`."""
         self._default_environment = default_environment
         self._names: OrderedDict[str, _Name] = OrderedDict()
-        self._by_age: deque[Sighting] = deque()
-        self._waiting: OrderedDict[Sighting, tuple[Call, int]] = OrderedDict()
+        self._by_age: deque[Fingerprint] = deque()
+        self._waiting: OrderedDict[Fingerprint, tuple[Call, int]] = OrderedDict()
         self._waiting_bytes = 0
         self._span_ids: OrderedDict[str, None] = OrderedDict.fromkeys(saved["spans"] if saved else ())
-        for name, tool, vantage, richness, seen_at in saved["reporters"] if saved else ():
-            self._name(name).reporters[tool, vantage, richness] = seen_at
+        for name, tool, observer, richness, seen_at in saved["reporters"] if saved else ():
+            self._name(name).reporters[tool, observer, richness] = seen_at
         self._interrupted = msgspec.convert(saved["waiting"] if saved else [], list[Call])
 
     def filter(self, decoded: Iterable[Decoded], now: float) -> list[Decoded]:
-        """What should be counted now: these without twins, and calls that have waited long enough."""
+        """What should be counted now: these without duplicates, and calls that have waited long enough."""
         items = list(decoded)
-        sighted = [
-            (sighting, position, item)
+        fingerprinted = [
+            (fingerprint, position, item)
             for position, item in enumerate(items)
-            if isinstance(item, Call) and (sighting := sighting_of(item, now))
+            if isinstance(item, Call) and (fingerprint := fingerprint_of(item, now))
         ]
         withheld = {
             position
-            for sighting, position, call in sorted(sighted, key=lambda entry: -entry[0].richness)
-            if self._is_resent(call) or not self._admit(sighting, call)
+            for fingerprint, position, call in sorted(fingerprinted, key=lambda entry: -entry[0].richness)
+            if self._is_resent(call) or not self._admit(fingerprint, call)
         }
         while self._by_age and (
-            len(self._by_age) > MOST_SIGHTINGS or now - self._by_age[0].seen_at > MEMORY_SECONDS
+            len(self._by_age) > MOST_FINGERPRINTS or now - self._by_age[0].seen_at > MEMORY_SECONDS
         ):
             self._unlist(self._by_age.popleft())
         interrupted, self._interrupted = self._interrupted, []
@@ -82,7 +82,7 @@ class Twins(Stateful):
 
     def drain(self) -> list[Decoded]:
         """The calls that are still waiting, for the last commit."""
-        return [self._stop_waiting(sighting) for sighting in list(self._waiting)]
+        return [self._stop_waiting(fingerprint) for fingerprint in list(self._waiting)]
 
     def dump(self) -> Any:
         reporters = [
@@ -99,8 +99,8 @@ class Twins(Stateful):
     def forget(self, tool: str) -> None:
         self._names.pop(tool.rpartition("/")[2], None)
         self._interrupted = [call for call in self._interrupted if call.tool != tool]
-        for sighting in [sighting for sighting in self._waiting if sighting.tool == tool]:
-            self._stop_waiting(sighting)
+        for fingerprint in [fingerprint for fingerprint in self._waiting if fingerprint.tool == tool]:
+            self._stop_waiting(fingerprint)
 
     def _is_resent(self, call: Call) -> bool:
         if call.source != SPAN:
@@ -112,36 +112,36 @@ class Twins(Stateful):
             self._span_ids.popitem(last=False)
         return False
 
-    def _admit(self, sighting: Sighting, call: Call) -> bool:
+    def _admit(self, fingerprint: Fingerprint, call: Call) -> bool:
         """Whether the call goes on now."""
-        known = self._name(sighting.name)
+        known = self._name(fingerprint.name)
         if not call.failed:  # a failure doesn't show whether its source gives answers
-            _note_reporter(known, sighting)
-        while twin := self._nearest(known, sighting):
-            if twin not in self._waiting or twin.richness >= sighting.richness:
-                twin.twins += (sighting.vantage, *sighting.twins)
+            _note_reporter(known, fingerprint)
+        while duplicate := self._nearest(known, fingerprint):
+            if duplicate not in self._waiting or duplicate.richness >= fingerprint.richness:
+                duplicate.also_from += (fingerprint.observer, *fingerprint.also_from)
                 return False
-            sighting.twins += (twin.vantage, *twin.twins)
-            call.trace_id = call.trace_id or twin.trace_id
+            fingerprint.also_from += (duplicate.observer, *duplicate.also_from)
+            call.trace_id = call.trace_id or duplicate.trace_id
             mark_probe(call)
-            self._stop_waiting(twin)
-            self._unlist(twin)
-        insort(known.sightings.setdefault(sighting.vantage, []), sighting, key=_start)
-        self._by_age.append(sighting)
-        if not _may_be_outdone(known, sighting):
+            self._stop_waiting(duplicate)
+            self._unlist(duplicate)
+        insort(known.fingerprints.setdefault(fingerprint.observer, []), fingerprint, key=_start)
+        self._by_age.append(fingerprint)
+        if not _has_richer_source(known, fingerprint):
             return True
         size = len(msgspec.json.encode((call.request, call.response)))
-        self._waiting[sighting] = call, size
+        self._waiting[fingerprint] = call, size
         self._waiting_bytes += size
         return False
 
-    def _nearest(self, known: _Name, sighting: Sighting) -> Sighting | None:
+    def _nearest(self, known: _Name, fingerprint: Fingerprint) -> Fingerprint | None:
         nearest, least = None, float("inf")
-        for vantage, others in known.sightings.items():
-            if vantage != sighting.vantage:
-                middle = bisect_left(others, sighting.start, key=_start)
+        for observer, others in known.fingerprints.items():
+            if observer != fingerprint.observer:
+                middle = bisect_left(others, fingerprint.start, key=_start)
                 for other in others[max(0, middle - MOST_COMPARED) : middle + MOST_COMPARED]:
-                    apart = distance(sighting, other, self._default_environment)
+                    apart = distance(fingerprint, other, self._default_environment)
                     if apart is not None and apart < least:
                         nearest, least = other, apart
         return nearest
@@ -156,16 +156,16 @@ class Twins(Stateful):
             calls.append(self._stop_waiting(oldest))
         return calls
 
-    def _stop_waiting(self, sighting: Sighting) -> Call:
-        call, size = self._waiting.pop(sighting)
+    def _stop_waiting(self, fingerprint: Fingerprint) -> Call:
+        call, size = self._waiting.pop(fingerprint)
         self._waiting_bytes -= size
         return call
 
-    def _unlist(self, sighting: Sighting) -> None:
-        known = self._names.get(sighting.name)
-        listed = known.sightings.get(sighting.vantage, []) if known else []
-        first, last = (find(listed, sighting.start, key=_start) for find in (bisect_left, bisect_right))
-        listed[first:last] = [other for other in listed[first:last] if other is not sighting]
+    def _unlist(self, fingerprint: Fingerprint) -> None:
+        known = self._names.get(fingerprint.name)
+        listed = known.fingerprints.get(fingerprint.observer, []) if known else []
+        first, last = (find(listed, fingerprint.start, key=_start) for find in (bisect_left, bisect_right))
+        listed[first:last] = [other for other in listed[first:last] if other is not fingerprint]
 
     def _name(self, name: str) -> _Name:
         if name in self._names:
@@ -184,17 +184,17 @@ def _without_content(call: Call) -> dict[str, Any]:
     return {name: value for name, value in kept.items() if name not in ("request", "response", "url")}
 
 
-def _note_reporter(known: _Name, sighting: Sighting) -> None:
-    known.reporters[sighting.tool, sighting.vantage, sighting.richness] = sighting.seen_at
+def _note_reporter(known: _Name, fingerprint: Fingerprint) -> None:
+    known.reporters[fingerprint.tool, fingerprint.observer, fingerprint.richness] = fingerprint.seen_at
     if len(known.reporters) > MOST_REPORTERS:
         del known.reporters[min(known.reporters, key=known.reporters.__getitem__)]
 
 
-def _may_be_outdone(known: _Name, sighting: Sighting) -> bool:
+def _has_richer_source(known: _Name, fingerprint: Fingerprint) -> bool:
     return any(
-        richness > sighting.richness
-        and vantage != sighting.vantage
-        and sighting.seen_at - seen_at < SOURCE_MEMORY
-        and names_agree(tool, vantage.partition(" ")[0], sighting.tool, sighting.source)
-        for (tool, vantage, richness), seen_at in known.reporters.items()
+        richness > fingerprint.richness
+        and observer != fingerprint.observer
+        and fingerprint.seen_at - seen_at < SOURCE_MEMORY
+        and names_agree(tool, observer.partition(" ")[0], fingerprint.tool, fingerprint.source)
+        for (tool, observer, richness), seen_at in known.reporters.items()
     )

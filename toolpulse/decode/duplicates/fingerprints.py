@@ -25,13 +25,13 @@ COMPARED_ARGUMENTS: Final = 8
 COMPARED_CHARACTERS: Final = 200
 
 
-class Sighting(msgspec.Struct, eq=False, gc=False):
+class Fingerprint(msgspec.Struct, eq=False, gc=False):
     id: str
     tool: str
     name: str  # without its MCP server
     environment: str
     source: str
-    vantage: str  # the source, and for spans their kind; one vantage reports a call once
+    observer: str  # the source, and for spans their kind; one observer reports a call once
     richness: int
     start: float
     end: float
@@ -39,50 +39,50 @@ class Sighting(msgspec.Struct, eq=False, gc=False):
     parent_id: str | None
     arguments: dict[int, int]  # hashes of names and values
     seen_at: float
-    twins: tuple[str, ...] = ()  # the vantages that have reported this call too
+    also_from: tuple[str, ...] = ()  # the observers that have reported this call too
 
 
-def sighting_of(call: Call, now: float) -> Sighting | None:
+def fingerprint_of(call: Call, now: float) -> Fingerprint | None:
     """None for a call that no other source could report: a recording, a probe, or one named by its URL."""
     richness = RICHNESS.get(call.source)
     if richness is None or call.probe or (call.source == REST and call.tool.startswith(f"{call.method} ")):
         return None
-    vantage = call.source
+    observer = call.source
     if call.source == SPAN:
-        vantage = f"{SPAN} {call.method}"
+        observer = f"{SPAN} {call.method}"
         if call.response is UNKNOWN and not call.failed:
             richness = BARE_SPAN
         richness += call.method != SERVER_SPAN
-    return Sighting(
+    return Fingerprint(
         id=call.id,
         tool=call.tool,
         name=call.tool.rpartition("/")[2],
         environment=call.environment,
         source=call.source,
-        vantage=vantage,
+        observer=observer,
         richness=richness,
         start=call.time,
         end=call.time + (call.duration_ms or 0.0) / 1000,
         trace_id=call.trace_id,
         parent_id=call.parent_id,
-        arguments=_fingerprint(call.request),
+        arguments=_hashed_arguments(call.request),
         seen_at=now,
     )
 
 
-def distance(one: Sighting, other: Sighting, default_environment: str) -> float | None:
-    """How far apart two sightings of one call are, or None if they can't be of one call."""
+def distance(one: Fingerprint, other: Fingerprint, default_environment: str) -> float | None:
+    """How far apart two fingerprints of one call are, or None if they can't be of one call."""
     if not names_agree(one.tool, one.source, other.tool, other.source):
         return None
     # A source that was told no environment gets the default one.
     if len({one.environment, other.environment} - {default_environment}) > 1:
         return None
-    if one.source == other.source != SPAN or one.vantage == other.vantage:
+    if one.source == other.source != SPAN or one.observer == other.observer:
         return None
     for child, parent in ((one, other), (other, one)):
         if child.parent_id and parent.source == SDK and child.source != SDK:
             return 0.0 if child.parent_id == parent.id else None
-    if one.vantage in other.twins or other.vantage in one.twins:
+    if one.observer in other.also_from or other.observer in one.also_from:
         return None
     same_trace = one.trace_id is not None and one.trace_id == other.trace_id
     if one.trace_id and other.trace_id and not same_trace:
@@ -94,7 +94,7 @@ def distance(one: Sighting, other: Sighting, default_environment: str) -> float 
         delay = history.start - real.end
         return abs(delay) if -CLOCK_SKEW_SECONDS <= delay <= HISTORY_DELAY else None
     slack = CLOCK_SKEW_SECONDS if same_trace else SLACK_SECONDS
-    inner, outer = sorted((one, other), key=lambda sighting: sighting.end - sighting.start)
+    inner, outer = sorted((one, other), key=lambda fingerprint: fingerprint.end - fingerprint.start)
     if inner.start < outer.start - slack or inner.end > outer.end + slack:
         return None
     return abs(one.start - other.start) + abs(one.end - other.end)
@@ -109,7 +109,7 @@ def names_agree(one: str, one_source: str, other: str, other_source: str) -> boo
     )
 
 
-def _fingerprint(request: Any) -> dict[int, int]:
+def _hashed_arguments(request: Any) -> dict[int, int]:
     """Of plain values only, and loosely: a query string's "3" is the function's 3.0."""
     if not isinstance(request, dict):
         return {}

@@ -14,7 +14,7 @@ from toolpulse.decode.content.jsontext import too_deep
 from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
 from toolpulse.decode.labels import label
-from toolpulse.decode.mcp.changes import Difference, Verdict, differences, judge
+from toolpulse.decode.mcp.changes import Assessment, Difference, assess, differences
 from toolpulse.decode.mcp.definitions import Definition, Fact, define
 from toolpulse.decode.mcp.messages import Message, Peer
 from toolpulse.decode.mcp.output_schema import OutputSchema
@@ -45,7 +45,7 @@ class _Change(msgspec.Struct):
     original: Fact | None
     since: float
     holders: dict[str, Fact | None] = {}  # what the audiences see that don't see the original
-    raised: Verdict | None = None
+    raised: Assessment | None = None
     withheld: Difference | None = None
     came_and_went: list[Fact | None] = []
 
@@ -174,31 +174,31 @@ class Catalog:
             yield from self._raise(peer, change, difference, time)
 
     def _raise(self, peer: Peer, change: _Change, difference: Difference, time: float) -> Iterator[Condition]:
-        verdict, earlier = judge(difference), change.raised
+        assessment, earlier = assess(difference), change.raised
         change.withheld = None
-        if earlier and (earlier.kind, earlier.severity) == (verdict.kind, verdict.severity):
+        if earlier and (earlier.kind, earlier.severity) == (assessment.kind, assessment.severity):
             return
         if earlier:
             yield self._condition(peer, change.tool, difference, earlier, time, holds=False)
-        change.raised, change.since = verdict, time
-        yield self._condition(peer, change.tool, difference, verdict, time, holds=True)
+        change.raised, change.since = assessment, time
+        yield self._condition(peer, change.tool, difference, assessment, time, holds=True)
 
     def _condition(
-        self, peer: Peer, tool: str, difference: Difference, verdict: Verdict, time: float, holds: bool
+        self, peer: Peer, tool: str, difference: Difference, assessment: Assessment, time: float, holds: bool
     ) -> Condition:
         return Condition(
             time=time,
             tool=tool,
-            kind=verdict.kind,
+            kind=assessment.kind,
             holds=holds,
             environment=peer.environment(self._context),
             host=label(peer.labels.get("host")),
             side="request" if difference.aspect == "request" else "response",
             field=None if difference.field == WHOLE_BODY else label(difference.field),
-            severity=verdict.severity,
-            summary=excerpt(verdict.summary, MAX_SENTENCE),
-            before=verdict.before,
-            after=verdict.after,
+            severity=assessment.severity,
+            summary=excerpt(assessment.summary, MAX_SENTENCE),
+            before=assessment.before,
+            after=assessment.after,
             agents=(peer.labels["agent"],) if "agent" in peer.labels else (),
             lapses=True,
         )

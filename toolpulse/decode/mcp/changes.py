@@ -17,7 +17,7 @@ class Difference(NamedTuple):
     new: Fact | None
 
 
-class Verdict(NamedTuple):
+class Assessment(NamedTuple):
     kind: str
     severity: Severity
     summary: str
@@ -41,15 +41,17 @@ def differences(old: Definition | None, new: Definition | None) -> Iterator[Diff
                 yield Difference(aspect, field, before.get(field), after.get(field))
 
 
-def judge(difference: Difference) -> Verdict:
+def assess(difference: Difference) -> Assessment:
     aspect, field, old, new = difference
     if aspect == "listing":
         if new is None:
-            return Verdict("tool_removed", "page", "The server no longer lists this tool.", "listed", ABSENT)
-        return Verdict("tool_added", "notice", "The server now lists this tool.", ABSENT, "listed")
+            return Assessment(
+                "tool_removed", "page", "The server no longer lists this tool.", "listed", ABSENT
+            )
+        return Assessment("tool_added", "notice", "The server now lists this tool.", ABSENT, "listed")
     if aspect == "description":
         before, after = (fact.excerpt if fact else "" for fact in (old, new))
-        return Verdict("description", "warning", "The tool's description changed.", before, after)
+        return Assessment("description", "warning", "The tool's description changed.", before, after)
 
     sent = aspect == "request"
     kind = "input_schema" if sent else "output_schema"
@@ -60,7 +62,7 @@ def judge(difference: Difference) -> Verdict:
     breaks, change = _input_change(old, new) if sent else _output_change(old, new)
     if sent and new and new.required and not (old and old.required):
         kind, breaks, change = "required_argument", True, "is now required"
-    return Verdict(kind, "page" if breaks else "warning", f"{subject} {change}.", _shown(old), _shown(new))
+    return Assessment(kind, "page" if breaks else "warning", f"{subject} {change}.", _shown(old), _shown(new))
 
 
 def _input_change(old: Fact | None, new: Fact | None) -> tuple[bool, str]:

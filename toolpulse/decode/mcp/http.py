@@ -25,7 +25,7 @@ from toolpulse.decode.mcp.pairing import (
     MAX_WAIT_SECONDS,
     MAX_WAITING_BYTES,
     NO_REPLY,
-    Dialogue,
+    RequestPairing,
 )
 from toolpulse.decode.mcp.results import Answer
 from toolpulse.decode.naming.namer import parse_address
@@ -51,7 +51,7 @@ class _Link(msgspec.Struct):
 
 
 class _Saved(msgspec.Struct):
-    dialogue: Any = None
+    pairing: Any = msgspec.field(default=None, name="dialogue")
     links: dict[str, _Link] = {}
     servers: list[str] = []
     resumable: dict[str, str] = {}
@@ -65,7 +65,7 @@ class McpHttp(HttpProtocol):
     def __init__(self, context: Context, saved: Any) -> None:
         state = msgspec.convert(saved or {}, _Saved)
         self._context = context
-        self._dialogue = Dialogue(context, state.dialogue)
+        self._pairing = RequestPairing(context, state.pairing)
         self._availability = Availability(context, state.availability)
         self._listeners = Listeners(context)
         self._links: Recent[_Link] = Recent(MAX_SESSIONS, state.links.items())
@@ -95,14 +95,14 @@ class McpHttp(HttpProtocol):
             # A refusal of the whole request has no id, or one of the server's making.
             own = request_key(channel, reply.get("id"))
             for key in [own] if own in keys else keys if len(replies) == 1 else []:
-                yield from self._dialogue.replied(key, reply, end, status=status)
+                yield from self._pairing.replied(key, reply, end, status=status)
         if channel in self._links and exchange.succeeded:  # some servers acknowledge with 200
             yield from self._accepted(channel, keys)
             return
         # Whatever came instead, such as a gateway's page, is what the agent got.
         instead = Answer(Body(), NO_REPLY) if replies else Answer(exchange.response, exchange.error)
         for key in keys:
-            yield from self._dialogue.fail(key, instead, end, status=status)
+            yield from self._pairing.fail(key, instead, end, status=status)
 
     def open(self, exchange: Exchange) -> Iterator[Decoded]:
         if exchange.method == "GET" and not self._is_mcp(exchange):
@@ -130,11 +130,11 @@ class McpHttp(HttpProtocol):
         time = event.time if exchange.meta.get("streaming") else _end(exchange) if notes["keys"] else None
         for message in parse_messages(event.data):
             key = request_key(channel, message.get("id"))
-            if channel in self._links and is_reply(message) and not self._dialogue.is_waiting(key):
+            if channel in self._links and is_reply(message) and not self._pairing.is_waiting(key):
                 self._early.put(key, _Early(event.time, time, message, len(event.data)))
             else:
                 facts = {"status": exchange.status} if notes["keys"] else {}
-                yield from self._dialogue.received(peer, channel, message, time, **facts)
+                yield from self._pairing.received(peer, channel, message, time, **facts)
 
     def close(self, exchange: Exchange) -> Iterator[Decoded]:
         notes, end = exchange.notes, _end(exchange)
@@ -143,18 +143,18 @@ class McpHttp(HttpProtocol):
             return
         self._note_losses(exchange)
         if notes["channel"] in self._links and exchange.method == "GET":
-            yield from self._dialogue.close(notes["channel"], end or exchange.time, exchange.error)
+            yield from self._pairing.close(notes["channel"], end or exchange.time, exchange.error)
         for key in notes["keys"]:
             if exchange.lost:
                 unread = Answer(Body(skipped=exchange.lost))
-                yield from self._dialogue.fail(key, unread, end, status=exchange.status)
+                yield from self._pairing.fail(key, unread, end, status=exchange.status)
             elif not notes.get("resumable"):  # or else its reply may come on a later GET
                 broken = Answer(Body(), exchange.error or STREAM_CLOSED)
-                yield from self._dialogue.fail(key, broken, end, status=exchange.status)
+                yield from self._pairing.fail(key, broken, end, status=exchange.status)
 
     def expire(self, now: float) -> Iterator[Decoded]:
         self._early.take(lambda early: now - early.heard_at > MAX_WAIT_SECONDS)
-        yield from self._dialogue.expire(now)
+        yield from self._pairing.expire(now)
         yield from self._listeners.expire(now)
 
     def dump(self) -> Any:
@@ -162,12 +162,12 @@ class McpHttp(HttpProtocol):
         links, resumable = dict(self._links.items()), dict(self._resumable.items())
         return msgspec.to_builtins(
             _Saved(
-                self._dialogue.dump(), links, list(self._servers), resumable, early, self._availability.dump()
+                self._pairing.dump(), links, list(self._servers), resumable, early, self._availability.dump()
             )
         )
 
     def forget(self, tool: str) -> None:
-        self._dialogue.forget(tool)
+        self._pairing.forget(tool)
         self._availability.forget(tool)
 
     def _is_mcp(self, exchange: Exchange) -> bool:
@@ -198,7 +198,7 @@ class McpHttp(HttpProtocol):
             requests = (each for each in messages_in(exchange.request.value) if "method" in each)
             # Careless clients give every request the same id.
             clash = any(
-                self._dialogue.is_waiting(request_key(peer.session, each.get("id"))) for each in requests
+                self._pairing.is_waiting(request_key(peer.session, each.get("id"))) for each in requests
             )
             return peer, exchange.id if clash else peer.session
         resumed = self._resumable.get(digest(peer.place, exchange.request_headers.get("last-event-id")))
@@ -226,7 +226,7 @@ class McpHttp(HttpProtocol):
             self._context.counts["dropped", "batch_too_long"] += len(messages) - MAX_BATCH
         for position, message in enumerate(messages[:MAX_BATCH]):
             call_id = f"{exchange.id}.{position}" if position else exchange.id
-            yield from self._dialogue.sent(peer, channel, message, call_id, exchange.time)
+            yield from self._pairing.sent(peer, channel, message, call_id, exchange.time)
             if "method" in message and message.get("id") is not None:
                 keys.append(request_key(channel, message["id"]))
 
@@ -246,16 +246,16 @@ class McpHttp(HttpProtocol):
             if (early := self._early.pop(key)) is None:
                 continue
             if early.reply is None:
-                yield from self._dialogue.fail(key, Answer(Body(skipped="interrupted")), None)
+                yield from self._pairing.fail(key, Answer(Body(skipped="interrupted")), None)
             else:
-                yield from self._dialogue.replied(key, early.reply, early.time)
+                yield from self._pairing.replied(key, early.reply, early.time)
         link = self._links.get(channel)
         if keys and (link is None or link.lossy):
-            self._dialogue.doubt(channel)
+            self._pairing.doubt(channel)
 
     def _note_losses(self, exchange: Exchange) -> None:
         if exchange.lost and exchange.method == "GET":
-            self._dialogue.doubt(exchange.notes["channel"])
+            self._pairing.doubt(exchange.notes["channel"])
             if link := self._links.get(exchange.notes["channel"]):
                 link.lossy = True
 

@@ -14,7 +14,7 @@ from toolpulse.decode.interfaces import Decoded
 from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.catalog import Catalog
 from toolpulse.decode.mcp.messages import Message, Peer, part, request_key, trace_of
-from toolpulse.decode.mcp.result_forms import Habits, with_addition
+from toolpulse.decode.mcp.result_forms import ResultForms, with_addition
 from toolpulse.decode.mcp.results import Answer
 from toolpulse.decode.recent import Recent
 
@@ -59,17 +59,17 @@ class _Saved(msgspec.Struct):
     waiting: dict[str, Request] = {}
     clients: dict[str, str] = {}
     catalog: Any = None
-    habits: Any = None
+    forms: Any = msgspec.field(default=None, name="habits")
 
 
-class Dialogue:
+class RequestPairing:
     """A *channel* is whatever keeps ids apart: a process, a session, or one HTTP exchange."""
 
     def __init__(self, context: Context, saved: Any) -> None:
         self._context = context
         state = msgspec.convert(saved or {}, _Saved)
         self._catalog = Catalog(context, state.catalog)
-        self._habits = Habits(state.habits)
+        self._forms = ResultForms(state.forms)
         self._clients: Recent[str] = Recent(MAX_SESSIONS, state.clients.items())
         self._crowded_out: list[Request] = []
         self._waiting: Recent[Request] = Recent(
@@ -209,13 +209,13 @@ class Dialogue:
             "waiting": msgspec.to_builtins(waiting),
             "clients": dict(self._clients.items()),
             "catalog": self._catalog.dump(),
-            "habits": self._habits.dump(),
+            "habits": self._forms.dump(),
         }
 
     def forget(self, tool: str) -> None:
         self._waiting.take(lambda request: request.subject == tool)
         self._catalog.forget(tool)
-        self._habits.forget(tool)
+        self._forms.forget(tool)
 
     def _task_news(self, key: str, state: Message, time: float | None) -> Iterator[Call]:
         call, status = self._waiting.get(key), state.get("status")
@@ -238,7 +238,7 @@ class Dialogue:
         if (error := reply.get("error")) is not None:
             body = Body(skipped="too_deep") if too_deep(error) else Body({"error": error})
             return [self._call(request, Answer(body, error or "error"), time)]
-        answer = self._habits.read(str(request.subject), reply.get("result"))
+        answer = self._forms.read(str(request.subject), reply.get("result"))
         call = self._call(request, answer, time)
         if not (answer.error or answer.body.skipped or request.client.endswith(_UNSTRUCTURED)):
             call.breaches = self._catalog.breaches(

@@ -1,6 +1,6 @@
 """Reads a tool's results the way that it has always been read, where one result alone leaves a choice.
 
-A habit is settled early and for good, since changing it would look like a change in the tool.
+Its form is settled early and for good, since changing it would look like a change in the tool.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ DECIDING_ANSWERS: Final = 20
 MAX_TOOLS: Final = 10_000
 
 
-class _Habit(msgspec.Struct, array_like=True):
+class _Form(msgspec.Struct, array_like=True):
     objects: int = 0  # deciding answers that were one object in text
     itemises: bool = (
         False  # it sends a list as one text block per item, so a list of one looks like an object
@@ -27,21 +27,21 @@ class _Habit(msgspec.Struct, array_like=True):
     structures: bool = False  # its clients have had structuredContent from the start
 
 
-class Habits:
+class ResultForms:
     def __init__(self, saved: Any) -> None:
-        self._habits = Recent(MAX_TOOLS, msgspec.convert(saved or {}, dict[str, _Habit]).items())
+        self._forms = Recent(MAX_TOOLS, msgspec.convert(saved or {}, dict[str, _Form]).items())
 
     def read(self, tool: str, result: Any) -> Answer:
         answer = read_result(result)
         if not answer.carriers:
             return answer
-        habit = self._habits.get(tool) or _Habit()
-        self._habits.put(tool, habit)
+        form = self._forms.get(tool) or _Form()
+        self._forms.put(tool, form)
         content = result.get("content")
         if STRUCTURED not in answer.carriers:
-            habit.texts = min(habit.texts + 1, DECIDING_ANSWERS)
-        elif habit.texts < DECIDING_ANSWERS or habit.structures:
-            habit.structures = True
+            form.texts = min(form.texts + 1, DECIDING_ANSWERS)
+        elif form.texts < DECIDING_ANSWERS or form.structures:
+            form.structures = True
             return answer
         elif content or TEXT in answer.carriers:
             # Its clients read the text, and still can.
@@ -49,13 +49,13 @@ class Habits:
             answer = Answer(read_content(content), carriers=(STRUCTURED, TEXT), added=added)
         else:
             return answer
-        return answer._replace(body=_as_listed(habit, answer.body, content))
+        return answer._replace(body=_as_listed(form, answer.body, content))
 
     def dump(self) -> Any:
-        return msgspec.to_builtins(dict(self._habits.items()))
+        return msgspec.to_builtins(dict(self._forms.items()))
 
     def forget(self, tool: str) -> None:
-        self._habits.pop(tool)
+        self._forms.pop(tool)
 
 
 def with_addition(call: Call, answer: Answer) -> Iterator[Call]:
@@ -77,9 +77,9 @@ def with_addition(call: Call, answer: Answer) -> Iterator[Call]:
         )
 
 
-def _as_listed(habit: _Habit, body: Body, content: Any) -> Body:
+def _as_listed(form: _Form, body: Body, content: Any) -> Body:
     value = body.value
-    if not habit.itemises and habit.objects < DECIDING_ANSWERS:
-        habit.itemises = isinstance(value, list) and 1 < len(value) == len(texts_in(content))
-        habit.objects += isinstance(value, dict)
-    return Body([value]) if habit.itemises and isinstance(value, dict) else body
+    if not form.itemises and form.objects < DECIDING_ANSWERS:
+        form.itemises = isinstance(value, list) and 1 < len(value) == len(texts_in(content))
+        form.objects += isinstance(value, dict)
+    return Body([value]) if form.itemises and isinstance(value, dict) else body

@@ -15,7 +15,7 @@ from toolpulse.decode.interfaces import Decoded, RecordDecoder
 from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.availability import Availability
 from toolpulse.decode.mcp.messages import Message, Peer, labels_of, parse_messages, request_key
-from toolpulse.decode.mcp.pairing import CALL, MAX_SESSIONS, Dialogue
+from toolpulse.decode.mcp.pairing import CALL, MAX_SESSIONS, RequestPairing
 from toolpulse.decode.mcp.results import Answer
 from toolpulse.decode.recent import Recent
 from toolpulse.spool.records import Record
@@ -37,7 +37,7 @@ class _Connection(msgspec.Struct):
 
 
 class _Saved(msgspec.Struct):
-    dialogue: Any = None
+    pairing: Any = msgspec.field(default=None, name="dialogue")
     availability: Any = None
     connections: dict[str, _Connection] = {}
 
@@ -46,7 +46,7 @@ class McpStdio(RecordDecoder):
     def __init__(self, context: Context, saved: Any) -> None:
         state = msgspec.convert(saved or {}, _Saved)
         self._context = context
-        self._dialogue = Dialogue(context, state.dialogue)
+        self._pairing = RequestPairing(context, state.pairing)
         self._availability = Availability(context, state.availability)
         self._connections: Recent[_Connection] = Recent(MAX_SESSIONS, state.connections.items())
 
@@ -57,11 +57,11 @@ class McpStdio(RecordDecoder):
         peer = Peer(server=server, session=channel, source=KIND, labels=labels_of(meta, channel))
         connection = self._connections.pop(channel) or _Connection()
         if number > connection.next_number:
-            self._dialogue.doubt(channel)
+            self._pairing.doubt(channel)
             connection.mute = False
         if "closed" in meta:
             error = SERVER_EXITED if meta["closed"] == "server" else None
-            yield from self._dialogue.close(channel, time, error)
+            yield from self._pairing.close(channel, time, error)
             if error and connection.mute:
                 yield from self._availability.refused(peer, time, error)
             return
@@ -81,36 +81,36 @@ class McpStdio(RecordDecoder):
             self._context.counts["dropped", "batch_too_long"] += len(messages) - MAX_BATCH
         for position, message in enumerate(messages[:MAX_BATCH]):
             if record.request:
-                yield from self._dialogue.sent(peer, channel, message, f"{meta['id']}.{position}", time)
+                yield from self._pairing.sent(peer, channel, message, f"{meta['id']}.{position}", time)
             else:
-                yield from self._dialogue.received(peer, channel, message, time)
+                yield from self._pairing.received(peer, channel, message, time)
 
     def expire(self, now: float) -> Iterator[Decoded]:
-        return self._dialogue.expire(now)
+        return self._pairing.expire(now)
 
     def dump(self) -> Any:
         return msgspec.to_builtins(
-            _Saved(self._dialogue.dump(), self._availability.dump(), dict(self._connections.items()))
+            _Saved(self._pairing.dump(), self._availability.dump(), dict(self._connections.items()))
         )
 
     def forget(self, tool: str) -> None:
-        self._dialogue.forget(tool)
+        self._pairing.forget(tool)
         self._availability.forget(tool)
 
     def _oversized(self, peer: Peer, record: Record, outline: Message, time: float) -> Iterator[Decoded]:
         self._context.count("dropped", "mcp_message_too_large")
         if record.request:
             if outline.get("method") == CALL:
-                yield from self._dialogue.sent(
+                yield from self._pairing.sent(
                     peer, peer.session, outline, record.meta["id"], time, _TOO_LARGE
                 )
         elif "method" not in outline:
             if "id" in outline:
-                yield from self._dialogue.fail(
+                yield from self._pairing.fail(
                     request_key(peer.session, outline["id"]), Answer(_TOO_LARGE), time
                 )
             else:
-                self._dialogue.doubt(peer.session)
+                self._pairing.doubt(peer.session)
 
 
 def _outline(line: bytes) -> Message:

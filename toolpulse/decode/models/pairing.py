@@ -39,7 +39,7 @@ class _Saved(msgspec.Struct):
     asked: dict[str, tuple[str, float, str]] = {}
 
 
-class Ledger:
+class ResultPairing:
     def __init__(self, context: Context, saved: Any) -> None:
         state = msgspec.convert(saved or {}, _Saved)
         self._context = context

@@ -20,7 +20,7 @@ from toolpulse.decode.mcp.addresses import speaks_mcp
 from toolpulse.decode.mcp.messages import part
 from toolpulse.decode.models.anthropic import Messages
 from toolpulse.decode.models.chat import ChatCompletions
-from toolpulse.decode.models.pairing import Ledger
+from toolpulse.decode.models.pairing import ResultPairing
 from toolpulse.decode.models.responses import Responses
 from toolpulse.decode.models.steps import Api
 from toolpulse.decode.models.turns import conversations, is_turn
@@ -52,7 +52,7 @@ _PORTS: Final = {"http": 80, "https": 443}
 class ModelApis(HttpProtocol):
     def __init__(self, context: Context, saved: Any) -> None:
         self._context = context
-        self._ledger = Ledger(context, saved)
+        self._pairing = ResultPairing(context, saved)
         self._opted_in = HostList(context.settings.proxy.model_hosts)
         self._providers = HostList(MODEL_PROVIDERS)
 
@@ -70,7 +70,7 @@ class ModelApis(HttpProtocol):
         if exchange.response.skipped:
             self._context.count("dropped", "model_response_unread")
         elif exchange.succeeded:
-            yield from self._ledger.read(
+            yield from self._pairing.read(
                 exchange, api.output(part(exchange.response.value)), is_history=False
             )
 
@@ -96,19 +96,19 @@ class ModelApis(HttpProtocol):
         elif exchange.scratch is None or exchange.lost:
             self._context.count("dropped", "model_response_unread")
         else:
-            yield from self._ledger.read(
+            yield from self._pairing.read(
                 exchange, api.output(api.assemble(exchange.scratch)), is_history=False
             )
 
     def expire(self, now: float) -> tuple[()]:
-        self._ledger.expire(now)
+        self._pairing.expire(now)
         return ()
 
     def dump(self) -> Any:
-        return self._ledger.dump()
+        return self._pairing.dump()
 
     def forget(self, tool: str) -> None:
-        self._ledger.forget(tool)
+        self._pairing.forget(tool)
 
     def _is_opted_in(self, exchange: Exchange) -> bool:
         """A recording has no mark from the proxy, so the settings decide."""
@@ -127,7 +127,7 @@ class ModelApis(HttpProtocol):
             request = read_body(exchange.record.request, exchange.request_headers, limit)
         if request.skipped:
             self._context.count("dropped", "model_request_unread")
-        return self._ledger.read(exchange, api.history(part(request.value)), is_history=True)
+        return self._pairing.read(exchange, api.history(part(request.value)), is_history=True)
 
     def _without_bodies(self, exchange: Exchange) -> Call:
         """The exchange itself as a call, good for errors and latency."""

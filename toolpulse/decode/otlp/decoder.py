@@ -9,7 +9,7 @@ from toolpulse.decode.content.bodies import Body, read_text
 from toolpulse.decode.context import Context
 from toolpulse.decode.interfaces import RecordDecoder
 from toolpulse.decode.labels import label
-from toolpulse.decode.mcp.result_forms import Habits, with_addition
+from toolpulse.decode.mcp.result_forms import ResultForms, with_addition
 from toolpulse.decode.mcp.results import STRUCTURED, Answer, content_error, read_content
 from toolpulse.decode.otlp.attempts import Attempts
 from toolpulse.spool.records import Record
@@ -24,14 +24,14 @@ class SpanDecoder(RecordDecoder):
     def __init__(self, context: Context, saved: Any) -> None:
         self._context = context
         self._attempts = Attempts()
-        self._habits = Habits(saved)
+        self._forms = ResultForms(saved)
 
     def decode(self, record: Record) -> Iterator[Call]:
         meta = record.meta
         request = _body(record.request, meta.get("request_skipped"))
         body = _body(record.response, meta.get("response_skipped"), "response_is_json" in meta)
         is_result = _is_mcp_result(body.value)
-        answer = self._habits.read(str(label(meta["tool"])), body.value) if is_result else _unwrapped(body)
+        answer = self._forms.read(str(label(meta["tool"])), body.value) if is_result else _unwrapped(body)
         error = meta.get("error") or answer.error
         call = self._context.call(meta, source=SOURCE, request=request, response=answer.body, error=error)
         if call.request is UNKNOWN:
@@ -39,10 +39,10 @@ class SpanDecoder(RecordDecoder):
         return with_addition(call, answer)
 
     def dump(self) -> Any:
-        return self._habits.dump() or None
+        return self._forms.dump() or None
 
     def forget(self, tool: str) -> None:
-        self._habits.forget(tool)
+        self._forms.forget(tool)
 
 
 def _body(data: bytes, skipped: str | None, is_json: bool = False) -> Body:

@@ -25,7 +25,7 @@ class LostError(ToolPulseError):
         super().__init__("its lease has run out")
 
 
-class Entry(msgspec.Struct, frozen=True):
+class LeaseEntry(msgspec.Struct, frozen=True):
     holder: str | None = None  # a node, by a name for people
     tenure: str | None = None  # unique to this taking of the lease
     seconds: float = 0.0
@@ -33,8 +33,8 @@ class Entry(msgspec.Struct, frozen=True):
     stored_until: float = 0.0  # whatever was in the stream by this time is in the head
 
 
-class Sighting(NamedTuple):
-    entry: Entry
+class ObservedLease(NamedTuple):
+    entry: LeaseEntry
     revision: int
     since: float  # when this revision was first seen, on the monotonic clock
 
@@ -48,27 +48,27 @@ class Leases:
     def __init__(self, connection: Connection, partitions: int) -> None:
         self.connection = connection
         self._names = Names(connection.settings.name)
-        self._seen = [Sighting(Entry(), -1, 0.0)] * partitions
+        self._seen = [ObservedLease(LeaseEntry(), -1, 0.0)] * partitions
 
-    def look(self) -> list[Sighting]:
-        async def read_all(js: JetStreamContext) -> list[tuple[Entry, int]]:
+    def look(self) -> list[ObservedLease]:
+        async def read_all(js: JetStreamContext) -> list[tuple[LeaseEntry, int]]:
             return await asyncio.gather(*(self._read(js, number) for number in range(len(self._seen))))
 
         found, now = self.connection.run(read_all), time.monotonic()
         self._seen = [
-            seen if seen.revision == revision else Sighting(entry, revision, now)
+            seen if seen.revision == revision else ObservedLease(entry, revision, now)
             for seen, (entry, revision) in zip(self._seen, found, strict=True)
         ]
         return self._seen
 
-    def take(self, partition: int, seen: Sighting, holder: str) -> "Lease | None":
+    def take(self, partition: int, seen: ObservedLease, holder: str) -> "Lease | None":
         """None if it has changed since it was seen."""
         seconds, began = self.connection.settings.lease_seconds, time.monotonic()
         entry = msgspec.structs.replace(seen.entry, holder=holder, tenure=uuid.uuid4().hex, seconds=seconds)
         revision = self.swap(partition, entry, seen.revision)
         return Lease(self, partition, entry, revision, began + seconds) if revision else None
 
-    def swap(self, partition: int, entry: Entry, revision: int) -> int | None:
+    def swap(self, partition: int, entry: LeaseEntry, revision: int) -> int | None:
         async def update(js: JetStreamContext) -> int | None:
             try:
                 bucket = _bucket(js, self._names.leases)
@@ -78,7 +78,7 @@ class Leases:
 
         return self.connection.run(update)
 
-    def read(self, partition: int) -> tuple[Entry, int]:
+    def read(self, partition: int) -> tuple[LeaseEntry, int]:
         return self.connection.run(lambda js: self._read(js, partition))
 
     def attend(self, node: str) -> None:
@@ -92,18 +92,20 @@ class Leases:
     def count_nodes(self) -> int:
         return self.connection.run(lambda js: _bucket(js, self._names.nodes).status()).values
 
-    async def _read(self, js: JetStreamContext, partition: int) -> tuple[Entry, int]:
+    async def _read(self, js: JetStreamContext, partition: int) -> tuple[LeaseEntry, int]:
         try:
             found = await _bucket(js, self._names.leases).get(_key(partition))
         except KeyNotFoundError:
-            return Entry(), 0
-        return msgspec.json.decode(found.value or b"{}", type=Entry), found.revision or 0
+            return LeaseEntry(), 0
+        return msgspec.json.decode(found.value or b"{}", type=LeaseEntry), found.revision or 0
 
 
 class Lease:
     """Any thread may use it."""
 
-    def __init__(self, leases: Leases, partition: int, entry: Entry, revision: int, until: float) -> None:
+    def __init__(
+        self, leases: Leases, partition: int, entry: LeaseEntry, revision: int, until: float
+    ) -> None:
         self.partition, self.entry = partition, entry
         self._leases, self._revision, self._until = leases, revision, until
         self._lock = threading.Lock()

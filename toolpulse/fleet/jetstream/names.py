@@ -2,7 +2,7 @@
 
 from typing import Final
 
-CHARTER_KEY: Final = "charter"
+IDENTITY_KEY: Final = "charter"  # as running fleets have stored it
 FORMAT_HEADER: Final = "ToolPulse-Format"
 ID_HEADER: Final = "Nats-Msg-Id"
 
@@ -10,7 +10,7 @@ ID_HEADER: Final = "Nats-Msg-Id"
 class Names:
     def __init__(self, fleet: str) -> None:
         self._fleet = fleet
-        self.leases = f"{fleet}_leases"  # a bucket, which also holds the charter
+        self.leases = f"{fleet}_leases"  # a bucket, which also holds the identity
         self.nodes = f"{fleet}_nodes"  # a bucket whose keys expire
         self.actions_stream = f"{fleet}_actions"
         self.actions_subject = f"{fleet}.actions"

@@ -12,7 +12,7 @@ from nats.js.errors import KeyWrongLastSequenceError, NotFoundError
 from toolpulse.calls import DAY, HOUR, MINUTE
 from toolpulse.errors import ToolPulseError
 from toolpulse.fleet.jetstream.connection import Connection
-from toolpulse.fleet.jetstream.names import CHARTER_KEY, Names
+from toolpulse.fleet.jetstream.names import IDENTITY_KEY, Names
 
 if TYPE_CHECKING:  # senders have no storage
     from toolpulse.fleet.partitions.storage import Storage
@@ -23,57 +23,61 @@ ACTIONS_MAX_AGE: Final = 7 * DAY
 _FOLDER: Final = "charters"
 
 
-class Charter(msgspec.Struct, frozen=True):
+class FleetIdentity(msgspec.Struct, frozen=True):
     format: int
     id: str
     partitions: int
 
 
-def find(connection: Connection) -> Charter | None:
+def find(connection: Connection) -> FleetIdentity | None:
     async def read(js: JetStreamContext) -> bytes | None:
         with suppress(NotFoundError):
-            return (await (await js.key_value(Names(connection.settings.name).leases)).get(CHARTER_KEY)).value
+            return (
+                await (await js.key_value(Names(connection.settings.name).leases)).get(IDENTITY_KEY)
+            ).value
         return None
 
     found = connection.run(read)
-    charter = msgspec.json.decode(found, type=Charter) if found else None
-    if charter and charter.format > FORMAT:
+    identity = msgspec.json.decode(found, type=FleetIdentity) if found else None
+    if identity and identity.format > FORMAT:
         raise ToolPulseError("This fleet was set up by a newer ToolPulse. Upgrade this machine.")
-    return charter
+    return identity
 
 
-def require(connection: Connection) -> Charter:
-    if charter := find(connection):
-        return charter
+def require(connection: Connection) -> FleetIdentity:
+    if identity := find(connection):
+        return identity
     raise ToolPulseError(f"no monitor has set up a fleet named {connection.settings.name} there yet")
 
 
 def establish(connection: Connection, storage: "Storage") -> None:
     """Creates whatever is missing, and brings the streams' limits in line with the settings."""
-    settings, charter = connection.settings, find(connection)
-    # The storage keeps every charter that it has served, which shows whose it is even if NATS is lost.
-    stored = [msgspec.json.decode(storage.read(name), type=Charter) for name in storage.list(_FOLDER)]
-    for known in [charter] if charter else stored:
+    settings, identity = connection.settings, find(connection)
+    # The storage keeps every identity that it has served, which shows whose it is even if NATS is lost.
+    stored = [msgspec.json.decode(storage.read(name), type=FleetIdentity) for name in storage.list(_FOLDER)]
+    for known in [identity] if identity else stored:
         if known.partitions != settings.partitions:
             raise ToolPulseError(
                 f"The fleet {settings.name} has {known.partitions} partitions for good, but fleet.partitions "
                 f"is {settings.partitions}."
             )
-    if charter and charter not in stored:
+    if identity and identity not in stored:
         raise ToolPulseError(
             f"{storage} does not hold the fleet {settings.name}. All monitors need one folder or bucket."
         )
     connection.run(lambda js: _create(js, connection))
-    if charter is None:
-        encoded = msgspec.json.encode(charter := Charter(FORMAT, uuid.uuid4().hex, settings.partitions))
-        storage.write(f"{_FOLDER}/{charter.id}.json", encoded)
+    if identity is None:
+        encoded = msgspec.json.encode(
+            identity := FleetIdentity(FORMAT, uuid.uuid4().hex, settings.partitions)
+        )
+        storage.write(f"{_FOLDER}/{identity.id}.json", encoded)
 
         async def claim(js: JetStreamContext) -> None:
             with suppress(KeyWrongLastSequenceError):
-                await (await js.key_value(Names(settings.name).leases)).create(CHARTER_KEY, encoded)
+                await (await js.key_value(Names(settings.name).leases)).create(IDENTITY_KEY, encoded)
 
         connection.run(claim)
-        establish(connection, storage)  # another monitor's charter may have won
+        establish(connection, storage)  # another monitor's identity may have won
 
 
 async def _create(js: JetStreamContext, connection: Connection) -> None:

@@ -16,7 +16,7 @@ from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.fleet.jetstream import setup
 from toolpulse.fleet.jetstream.connection import Connection
-from toolpulse.fleet.jetstream.leases import Leases, Sighting
+from toolpulse.fleet.jetstream.leases import Leases, ObservedLease
 from toolpulse.fleet.partitions import snapshots
 from toolpulse.fleet.partitions.storage import Storage, open_storage
 from toolpulse.fleet.sending.routing import PROBING_PARTITION, partition_of
@@ -77,14 +77,14 @@ def move_in(settings: Settings, source: Path) -> tuple[int, int]:
             snapshots.Snapshots(storage, number, part.db, part.layout.root, None).write(is_import=True)
             for number, part in enumerate(parts)
         ]
-        for number, (sighting, head) in enumerate(zip(seen, heads, strict=True)):
-            entry = msgspec.structs.replace(sighting.entry, holder=None, tenure=None, head=head)
-            if not leases.swap(number, entry, sighting.revision):
+        for number, (observed, head) in enumerate(zip(seen, heads, strict=True)):
+            entry = msgspec.structs.replace(observed.entry, holder=None, tenure=None, head=head)
+            if not leases.swap(number, entry, observed.revision):
                 raise ToolPulseError("A monitor has joined the fleet meanwhile. Stop it, and import again.")
         return calls, len(tools.load_all(store.db))
 
 
-def _vacant(leases: Leases, storage: Storage) -> list[Sighting]:
+def _vacant(leases: Leases, storage: Storage) -> list[ObservedLease]:
     first = leases.look()
     while any(seen.vacant_for < 0 for seen in first):  # a monitor that was killed may have left its leases
         time.sleep(0.2)

@@ -59,7 +59,7 @@ class SenderDecoder(Decoder):
         super().__init__(settings, state)
         self.context.namer = _HostNamer(settings.decode.tools, Templates(self.context.counts))
 
-    def _without_twins(self, decoded: list[Decoded], now: float) -> list[Decoded]:
+    def _without_duplicates(self, decoded: list[Decoded], now: float) -> list[Decoded]:
         return decoded
 
 

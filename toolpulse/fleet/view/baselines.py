@@ -16,7 +16,7 @@ def memories(settings: Settings) -> Iterator[sqlite3.Connection]:
     """Each partition's whole state as of its last commit, for the caller to close."""
     storage = open_storage(settings)
     with closing(Connection(settings.fleet)) as connection:
-        sightings = Leases(connection, setup.require(connection).partitions).look()
-    for seen in sightings:
+        observed = Leases(connection, setup.require(connection).partitions).look()
+    for seen in observed:
         if seen.entry.head:
             yield snapshots.open_whole(storage, seen.entry.head)

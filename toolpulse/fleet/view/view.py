@@ -11,7 +11,7 @@ from typing import Final, NamedTuple, Self
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.fleet import probing
-from toolpulse.fleet.jetstream.leases import Entry
+from toolpulse.fleet.jetstream.leases import LeaseEntry
 from toolpulse.fleet.partitions import snapshots
 from toolpulse.fleet.partitions.storage import Storage
 from toolpulse.fleet.view import merging, requests
@@ -32,12 +32,12 @@ SHARED_TABLES: Final = (*merging.JOINED, *merging.TOTALLED)
 log = logging.getLogger(__name__)
 
 
-class Survey(NamedTuple):
+class FleetState(NamedTuple):
     """What the node last saw in NATS. An entry whose lease has run out has no holder."""
 
     seen_at: float
     nodes: int
-    entries: Sequence[Entry]
+    entries: Sequence[LeaseEntry]
     mine: frozenset[int] = frozenset()
 
 
@@ -77,10 +77,10 @@ class View:
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def refresh(self, survey: Survey, heard: Sequence[Action]) -> None:
+    def refresh(self, fleet_state: FleetState, heard: Sequence[Action]) -> None:
         """A partition that cannot be read stays as it was, and holds up no other once each has been read."""
         try:
-            problem = self._read_heads(survey.entries) if survey.seen_at else None
+            problem = self._read_heads(fleet_state.entries) if fleet_state.seen_at else None
             if self.known is not None:
                 self._log_actions(heard)
                 if time.monotonic() >= self._files_due:
@@ -89,11 +89,11 @@ class View:
                 with self._files.locked():
                     self._files.sweep(time.time() - GRACE_SECONDS)
                     self._files.bring_views_up_to_date()
-                self._note_progress(survey.entries)
+                self._note_progress(fleet_state.entries)
             if problem:
                 raise problem
         finally:
-            self._save_status(survey)
+            self._save_status(fleet_state)
 
     def _claim_folder(self) -> None:
         marker, root = self._layout.fleet_marker, self._layout.root
@@ -108,7 +108,7 @@ class View:
         else:
             marker.write_text(f"{self._name}\n", encoding="utf-8")
 
-    def _read_heads(self, entries: Sequence[Entry]) -> ToolPulseError | None:
+    def _read_heads(self, entries: Sequence[LeaseEntry]) -> ToolPulseError | None:
         problem = None
         for number, (part, entry) in enumerate(zip(self._parts, entries, strict=True)):
             try:
@@ -180,7 +180,7 @@ class View:
                 catalog.record(self._db, (file._replace(hidden_at=now) for file in gone))
         self._files_due = time.monotonic() + CHECK_EVERY  # a query may set aside a file that is back later
 
-    def _note_progress(self, entries: Sequence[Entry]) -> None:
+    def _note_progress(self, entries: Sequence[LeaseEntry]) -> None:
         for part, entry in zip(self._parts, entries, strict=True):
             if entry.head == part.head and entry.stored_until > part.stored_until:
                 part.moved_at = time.time() if part.stored_until else min(entry.stored_until, time.time())
@@ -195,9 +195,9 @@ class View:
         progress = checkpoint.encode({"last_action": applied})
         checkpoints.put(self._db, checkpoint.MONITOR, checkpoint.PIPELINE, progress)
 
-    def _save_status(self, survey: Survey) -> None:
+    def _save_status(self, fleet_state: FleetState) -> None:
         partitions = [
-            fleet.PartitionStatus(entry.holder, number in survey.mine, part.stored_until)
-            for number, (entry, part) in enumerate(zip(survey.entries, self._parts, strict=True))
+            fleet.PartitionStatus(entry.holder, number in fleet_state.mine, part.stored_until)
+            for number, (entry, part) in enumerate(zip(fleet_state.entries, self._parts, strict=True))
         ]
-        fleet.save(self._db, fleet.FleetStatus(survey.seen_at, survey.nodes, partitions))
+        fleet.save(self._db, fleet.FleetStatus(fleet_state.seen_at, fleet_state.nodes, partitions))

@@ -79,7 +79,7 @@ _BARE_PATH = re.compile(r"(?<![^\s])([^\s:]+): (?:no such file|permission denied
 _VARYING = re.compile(r"[0-9a-f-]*\d[0-9a-f-]*")
 
 
-class Verdict(NamedTuple):
+class Classification(NamedTuple):
     error_class: str
     cause: Cause
     message: str  # scrubbed
@@ -87,12 +87,12 @@ class Verdict(NamedTuple):
     topic: str
 
 
-def classify_crash(failure: Failure) -> Verdict:
+def classify_crash(failure: Failure) -> Classification:
     message = error_text(failure.text) or "no reason given"
-    return Verdict(MODEL_CRASH, CAUSES[MODEL_CRASH], message, None, _likeness(message))
+    return Classification(MODEL_CRASH, CAUSES[MODEL_CRASH], message, None, _likeness(message))
 
 
-def classify(failure: Failure, arguments: Any, cwd: str | None) -> Verdict:
+def classify(failure: Failure, arguments: Any, cwd: str | None) -> Classification:
     lines = _telling_lines(failure.text)
     error_class, line = _class_of(failure, lines)
     cause, message = CAUSES[error_class], error_text(line) or "no reason given"
@@ -101,9 +101,9 @@ def classify(failure: Failure, arguments: Any, cwd: str | None) -> Verdict:
             cause = "model"
         elif failure.hint == "blocked" or _REFUSED.search(line):
             cause = "permission"
-        return Verdict(error_class, cause, message, None, _likeness(message))
+        return Classification(error_class, cause, message, None, _likeness(message))
     path = _path_in(line, arguments, cwd) if error_class in FILE_CLASSES else None
-    return Verdict(error_class, cause, message, path, posixpath.dirname(path) or "." if path else "")
+    return Classification(error_class, cause, message, path, posixpath.dirname(path) or "." if path else "")
 
 
 def _telling_lines(text: str) -> list[str]:

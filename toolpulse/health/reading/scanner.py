@@ -21,8 +21,8 @@ from toolpulse.decode.transcripts.reader import HalfWrittenError, Reader
 from toolpulse.errors import ToolPulseError
 from toolpulse.health.reading import silent_failures
 from toolpulse.health.reading.discovery import Found, explain, find
-from toolpulse.health.reading.error_classes import Verdict, classify, classify_crash
-from toolpulse.health.reading.tables import Cursor, FileState, Ledger, Run, Tally, number_of
+from toolpulse.health.reading.error_classes import Classification, classify, classify_crash
+from toolpulse.health.reading.tables import AgentRun, Cursor, FileState, HealthTables, ModelCounts, number_of
 from toolpulse.incidents.policy import Policy
 from toolpulse.redact import valid_text
 
@@ -35,20 +35,20 @@ class Sink(Protocol):
     def send(self, answered: Answered, reader: Reader, path: str) -> None: ...
 
     def flush(self) -> None:
-        """Makes safe what was sent, before the ledger notes it as read."""
+        """Makes safe what was sent, before the tables note it as read."""
 
 
 class Scanner:
     def __init__(
         self,
         settings: Settings,
-        ledger: Ledger,
+        tables: HealthTables,
         sink: Sink | None = None,
         should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._data_dir, self._ledger, self._sink, self._should_stop = (
+        self._data_dir, self._tables, self._sink, self._should_stop = (
             settings.data_dir,
-            ledger,
+            tables,
             sink,
             should_stop,
         )
@@ -57,7 +57,7 @@ class Scanner:
 
     def refresh(self, roots: Sequence[Path]) -> bool:
         """Whether anything had changed."""
-        files, known = find(roots, self._data_dir), self._ledger.files
+        files, known = find(roots, self._data_dir), self._tables.files
         changed = [
             found for path, found in files.items() if path not in known or known[path].stamp != found.stamp
         ]
@@ -66,12 +66,12 @@ class Scanner:
             state = self._read_file(found)
             if self._should_stop():
                 break
-            self._ledger.set_file(found.path, state)
+            self._tables.set_file(found.path, state)
             self._write_if_due()
         if changed:
             self._write()
         if gone := known.keys() - files.keys():
-            self._ledger.forget_files(gone)
+            self._tables.forget_files(gone)
         return bool(changed or gone)
 
     def _read_file(self, found: Found) -> FileState:
@@ -96,7 +96,7 @@ class Scanner:
 
     def _read_transcripts(self, found: Found) -> tuple[bool, str | None]:
         """Whether the file holds any, and its problem."""
-        cursors = self._ledger.cursors(found.path)
+        cursors = self._tables.cursors(found.path)
         with ExitStack() as cleanup:
             source = Source(Path(found.path), self._context, lambda _: None, cleanup)
             transcripts = cleanup.enter_context(transcripts_in(source))
@@ -145,13 +145,13 @@ class Scanner:
         if reader.state.dialect:
             state.dialect = reader.state.dialect
             cursor = Cursor(position, transcript.guard(position) if position else 0, extent, state)
-            self._ledger.set_cursor(found.path, transcript.part, cursor, reader.state.bad_lines)
+            self._tables.set_cursor(found.path, transcript.part, cursor, reader.state.bad_lines)
         return reader
 
     def _count_all(self, events: list[Event], reader: Reader, found: Found) -> None:
         state = reader.state
         try:
-            run = self._ledger.run(Run(number_of(reader.key), "", "", None), found.path)
+            run = self._tables.run(AgentRun(number_of(reader.key), "", "", None), found.path)
             run.agent, run.session, run.cwd = reader.agent, state.session or state.name, state.cwd
             for event in events:
                 self._count(event, run, reader, found)
@@ -159,22 +159,22 @@ class Scanner:
         except (sqlite3.Error, OSError, ToolPulseError) as error:
             raise _OwnError(error) from error
 
-    def _count(self, event: Event, run: Run, reader: Reader, found: Found) -> None:
+    def _count(self, event: Event, run: AgentRun, reader: Reader, found: Found) -> None:
         moment = min(event.time or found.modified, time.time())
 
-        def tally(aspect: str) -> Tally | None:
+        def tally(aspect: str) -> ModelCounts | None:
             """None if this has been counted before."""
-            if not self._ledger.is_new(f"{aspect} {event.scope} {event.mark}", run.id):
+            if not self._tables.is_new(f"{aspect} {event.scope} {event.mark}", run.id):
                 return None
             run.time = max(run.time, moment)
-            return run.models.setdefault(event.model, Tally())
+            return run.models.setdefault(event.model, ModelCounts())
 
-        def fail(counts: Tally, verdict: Verdict, tool: str | None, call: str | None) -> None:
-            counts.errors[verdict.error_class] = counts.errors.get(verdict.error_class, 0) + 1
+        def fail(counts: ModelCounts, classified: Classification, tool: str | None, call: str | None) -> None:
+            counts.errors[classified.error_class] = counts.errors.get(classified.error_class, 0) + 1
             run.failed_at = max(run.failed_at, moment)
             if tool and self._policy.rule(tool).shape_only:
-                verdict = verdict._replace(message=WITHHELD, path=None, topic="")
-            self._ledger.add_error(run.id, moment, verdict, tool, event.model, call)
+                classified = classified._replace(message=WITHHELD, path=None, topic="")
+            self._tables.add_error(run.id, moment, classified, tool, event.model, call)
 
         if isinstance(event, Said) and (counts := tally("said")) and event.text is not None:
             counts.turns += 1
@@ -196,14 +196,14 @@ class Scanner:
                 fail(counts, classify(event.failure, arguments, run.cwd), call.tool, same)
 
     def _write_if_due(self) -> None:
-        if self._ledger.unwritten >= BATCH:
+        if self._tables.unwritten >= BATCH:
             self._write()
 
     def _write(self) -> None:
         if self._sink:
             self._sink.flush()
-        self._ledger.write()
+        self._tables.write()
 
 
 class _OwnError(Exception):
-    """Carries a fault of the ledger or the spool past the handling of a transcript's faults."""
+    """Carries a fault of the tables or the spool past the handling of a transcript's faults."""

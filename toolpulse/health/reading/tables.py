@@ -9,13 +9,13 @@ from typing import Final, NamedTuple
 import msgspec
 
 from toolpulse.decode.transcripts.dialect import State
-from toolpulse.health.reading.error_classes import Verdict
+from toolpulse.health.reading.error_classes import Classification
 from toolpulse.store.state import SCHEMA_FOLDER, transaction
 
 HASH_BYTES: Final = 8
 
 
-class Tally(msgspec.Struct, omit_defaults=True):
+class ModelCounts(msgspec.Struct, omit_defaults=True):
     """What one model did in one run."""
 
     turns: int = 0
@@ -25,14 +25,14 @@ class Tally(msgspec.Struct, omit_defaults=True):
     errors: dict[str, int] = {}
 
 
-class Run(msgspec.Struct):
+class AgentRun(msgspec.Struct):
     id: int
     agent: str
     session: str
     cwd: str | None
     time: float = 0.0  # of its latest event
     failed_at: float = 0.0
-    models: dict[str, Tally] = {}
+    models: dict[str, ModelCounts] = {}
 
 
 class Cursor(msgspec.Struct):
@@ -61,13 +61,13 @@ def number_of(text: str) -> int:
     return int.from_bytes(hashed.digest(), signed=True)
 
 
-class Ledger:
+class HealthTables:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
         rows = db.execute("SELECT path, stamp, modified, problem, is_transcript FROM health_files")
         self.files = {os.fsdecode(path): FileState(*rest) for path, *rest in rows}
         self._marks: dict[int, int] = {}
-        self._runs: dict[int, tuple[str, Run]] = {}
+        self._runs: dict[int, tuple[str, AgentRun]] = {}
         self._errors: list[tuple[object, ...]] = []
         self._cursors: list[tuple[bytes, str, int, str]] = []
         self._files: list[tuple[object, ...]] = []
@@ -86,17 +86,23 @@ class Ledger:
         self._marks[number] = run
         return True
 
-    def run(self, blank: Run, path: str) -> Run:
+    def run(self, blank: AgentRun, path: str) -> AgentRun:
         """The run to add to, until the next `write`."""
         if blank.id not in self._runs:
             row = self.db.execute("SELECT run FROM health_runs WHERE id = ?", (blank.id,)).fetchone()
-            self._runs[blank.id] = (path, msgspec.json.decode(row[0], type=Run) if row else blank)
+            self._runs[blank.id] = (path, msgspec.json.decode(row[0], type=AgentRun) if row else blank)
         return self._runs[blank.id][1]
 
     def add_error(
-        self, run: int, time: float, verdict: Verdict, tool: str | None, model: str, call: str | None
+        self,
+        run: int,
+        time: float,
+        classified: Classification,
+        tool: str | None,
+        model: str,
+        call: str | None,
     ) -> None:
-        error_class, cause, message, path, topic = verdict
+        error_class, cause, message, path, topic = classified
         self._errors.append((run, time, error_class, cause, tool, model, message, path, topic, call))
 
     def cursors(self, path: str) -> dict[str, Cursor]:
@@ -149,8 +155,8 @@ class Ledger:
                     db.execute(f"DELETE FROM health_{table} WHERE {column} IN ({listed})", (_json(doomed),))
         return bool(doomed)
 
-    def all_runs(self) -> Iterator[tuple[str, Run]]:
-        decode = msgspec.json.Decoder(Run).decode
+    def all_runs(self) -> Iterator[tuple[str, AgentRun]]:
+        decode = msgspec.json.Decoder(AgentRun).decode
         rows = self.db.execute("SELECT path, run FROM health_runs ORDER BY time, path, id")
         return ((os.fsdecode(path), decode(run)) for path, run in rows)
 

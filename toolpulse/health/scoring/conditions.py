@@ -18,11 +18,11 @@ RECOVERY_MARGIN: Final = 0.1  # so that a score at the threshold doesn't open an
 Alarms = dict[str, Condition]  # by subject
 
 
-def agent_alarms(report: Report, standing: Alarms, now: float) -> Alarms:
+def agent_alarms(report: Report, holding: Alarms, now: float) -> Alarms:
     alarms = {}
     for agent in report.agents:
         subject = f"agent:{agent.agent}"
-        if subject in standing:
+        if subject in holding:
             holds = report.threshold > 0 and agent.score < min(
                 1, round(report.threshold + RECOVERY_MARGIN, 9)
             )
@@ -35,24 +35,24 @@ def agent_alarms(report: Report, standing: Alarms, now: float) -> Alarms:
     return alarms
 
 
-def backup_alarms(workspaces: Iterable[Workspace], before: Iterable[Workspace], standing: Alarms) -> Alarms:
+def backup_alarms(workspaces: Iterable[Workspace], before: Iterable[Workspace], holding: Alarms) -> Alarms:
     alarms: Alarms = {}
     unreadable_before = {each.path for each in before if each.problem}
     for workspace in workspaces:
         subject = f"workspace:{workspace.path}"
         # Git may fail once, in the middle of someone's rebase or on a busy disk.
         if workspace.problem and workspace.path not in unreadable_before:
-            alarms |= {subject: standing[subject]} if subject in standing else {}
+            alarms |= {subject: holding[subject]} if subject in holding else {}
         elif workspace.stale or workspace.problem:
             alarms[subject] = _stale(subject, workspace)
     return alarms
 
 
-def news(standing: Alarms, alarms: Alarms, now: float) -> Iterator[Condition]:
-    for subject in standing.keys() - alarms.keys():
-        yield msgspec.structs.replace(standing[subject], time=now, holds=False)
+def news(holding: Alarms, alarms: Alarms, now: float) -> Iterator[Condition]:
+    for subject in holding.keys() - alarms.keys():
+        yield msgspec.structs.replace(holding[subject], time=now, holds=False)
     for subject, alarm in alarms.items():
-        if alarm != standing.get(subject):
+        if alarm != holding.get(subject):
             yield msgspec.structs.replace(alarm, time=now)
 
 

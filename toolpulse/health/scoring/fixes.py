@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 
 from toolpulse.decode.transcripts.events import UNKNOWN_MODEL
 from toolpulse.health.reading.error_classes import FILE_CLASSES, MODEL_CRASH, Cause
-from toolpulse.health.reading.tables import Run
+from toolpulse.health.reading.tables import AgentRun
 from toolpulse.health.scoring.report import Error, Fix
 
 MOST_FIXES: Final = 10
@@ -40,7 +40,7 @@ def ranked(fixes: Iterable[Fix]) -> list[Fix]:
     return sorted(fixes, key=lambda fix: (-fix.count * fix.sessions, -fix.sessions))[:MOST_FIXES]
 
 
-def error_fixes(db: sqlite3.Connection, agent: str, runs: Sequence[Run]) -> list[Fix]:
+def error_fixes(db: sqlite3.Connection, agent: str, runs: Sequence[AgentRun]) -> list[Fix]:
     # With one max(), SQLite takes the bare columns from the latest row.
     rows = db.execute(
         "SELECT class, cause, tool, topic, count(*), count(DISTINCT run), count(DISTINCT path), "
@@ -63,7 +63,7 @@ def error_fixes(db: sqlite3.Connection, agent: str, runs: Sequence[Run]) -> list
     ]
 
 
-def repeated_failures(db: sqlite3.Connection, agent: str, runs: Sequence[Run]) -> list[Fix]:
+def repeated_failures(db: sqlite3.Connection, agent: str, runs: Sequence[AgentRun]) -> list[Fix]:
     """One fix, if any call failed again and again with the same arguments."""
     sessions, count, tool = db.execute(
         "SELECT count(DISTINCT run), max(repeats), tool FROM (SELECT run, tool, count(*) AS repeats "
@@ -74,12 +74,12 @@ def repeated_failures(db: sqlite3.Connection, agent: str, runs: Sequence[Run]) -
     return [Fix(agent, "model", "repeated_failure", count, sessions, summary)] if sessions else []
 
 
-def by_cause(db: sqlite3.Connection, runs: Sequence[Run]) -> dict[str, int]:
+def by_cause(db: sqlite3.Connection, runs: Sequence[AgentRun]) -> dict[str, int]:
     query = f"SELECT cause, count(*) {_OF_RUNS} GROUP BY cause ORDER BY 2 DESC"
     return dict(db.execute(query, {"runs": _ids(runs)}).fetchall())
 
 
-def last_errors(db: sqlite3.Connection, agent: str, runs: Sequence[Run]) -> list[Error]:
+def last_errors(db: sqlite3.Connection, agent: str, runs: Sequence[AgentRun]) -> list[Error]:
     latest = sorted((run for run in runs if run.failed_at), key=lambda run: run.failed_at)[-LAST_ERRORS:]
     sessions = {run.id: run.session for run in latest}
     rows = db.execute(
@@ -94,7 +94,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _ids(runs: Sequence[Run]) -> str:
+def _ids(runs: Sequence[AgentRun]) -> str:
     return json.dumps([run.id for run in runs])
 
 

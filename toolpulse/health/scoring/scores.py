@@ -1,4 +1,4 @@
-"""Makes the report from the ledger."""
+"""Makes the report from the tables."""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ from toolpulse.config.health import HealthSettings
 from toolpulse.decode.transcripts.containers import owner_of
 from toolpulse.health.reading.discovery import DENIED
 from toolpulse.health.reading.error_classes import MODEL_CRASH, Cause
-from toolpulse.health.reading.tables import FileState, Ledger, Run, Tally
+from toolpulse.health.reading.tables import AgentRun, FileState, HealthTables, ModelCounts
 from toolpulse.health.scoring import fixes
 from toolpulse.health.scoring.report import Agent, Counts, Fix, Model, Outcome, Problem, Report
 from toolpulse.redact import valid_text
@@ -24,8 +24,8 @@ class _Session(NamedTuple):
     """A transcript, or one model's part in it, or a file that can't be read."""
 
     time: float
-    tallies: Sequence[Tally]
-    run: Run | None
+    tallies: Sequence[ModelCounts]
+    run: AgentRun | None
     file: FileState | None  # None once it is gone
 
     @property
@@ -49,16 +49,16 @@ class _Session(NamedTuple):
         return "productive" if self.changed_files else "idle"
 
 
-def make_report(ledger: Ledger, settings: HealthSettings) -> Report:
+def make_report(tables: HealthTables, settings: HealthSettings) -> Report:
     by_agent: dict[str, list[_Session]] = defaultdict(list)
     neighbours: dict[str, str] = {}  # the agent whose transcripts lie in a file or a folder
-    problems = {path: state for path, state in ledger.files.items() if state.problem}
+    problems = {path: state for path, state in tables.files.items() if state.problem}
     partly_read = set()
-    for path, run in ledger.all_runs():
+    for path, run in tables.all_runs():
         neighbours[path] = neighbours[posixpath.dirname(path)] = run.agent
         if path in problems:
             partly_read.add(path)
-        by_agent[run.agent].append(_Session(run.time, list(run.models.values()), run, ledger.files.get(path)))
+        by_agent[run.agent].append(_Session(run.time, list(run.models.values()), run, tables.files.get(path)))
     unreadable = []
     for path, state in sorted(problems.items()):
         agent = neighbours.get(path) or owner_of(
@@ -70,7 +70,7 @@ def make_report(ledger: Ledger, settings: HealthSettings) -> Report:
             by_agent[agent].append(_Session(state.modified, [], None, state))
     everyone = [session for sessions in by_agent.values() for session in sessions]
     agents = [
-        _agent(ledger, name, _in_order(sessions), settings.window) for name, sessions in by_agent.items()
+        _agent(tables, name, _in_order(sessions), settings.window) for name, sessions in by_agent.items()
     ]
     errors = sorted((error for agent in agents for error in agent.last_errors), key=lambda error: -error.time)
     outcomes = [outcome for agent in agents for outcome in agent.outcomes]
@@ -83,8 +83,8 @@ def make_report(ledger: Ledger, settings: HealthSettings) -> Report:
         fixes=fixes.ranked(fix for agent in agents for fix in agent.fixes),
         last_errors=errors[: fixes.LAST_ERRORS],
         unreadable=unreadable,
-        bad_lines={valid_text(path): count for path, count in ledger.bad_lines().items()},
-        other_files=sum(not (state.is_transcript or state.problem) for state in ledger.files.values()),
+        bad_lines={valid_text(path): count for path, count in tables.bad_lines().items()},
+        other_files=sum(not (state.is_transcript or state.problem) for state in tables.files.values()),
     )
 
 
@@ -92,10 +92,10 @@ def _in_order(sessions: Iterable[_Session]) -> list[_Session]:
     return sorted(sessions, key=lambda session: session.time)
 
 
-def _agent(ledger: Ledger, name: str, sessions: list[_Session], window: int) -> Agent:
+def _agent(tables: HealthTables, name: str, sessions: list[_Session], window: int) -> Agent:
     recent = sessions[-window:]
     runs = [session.run for session in recent if session.run]
-    repeated = fixes.repeated_failures(ledger.db, name, runs)
+    repeated = fixes.repeated_failures(tables.db, name, runs)
     as_text = [n for session in recent if (n := sum(tally.calls_as_text for tally in session.tallies))]
     quiet = [session for session in recent if session.outcome == "idle"]
     silent = {
@@ -104,7 +104,7 @@ def _agent(ledger: Ledger, name: str, sessions: list[_Session], window: int) -> 
         "no_file_changes": sum(bool(session.calls) and not session.changed_files for session in recent),
         "repeated_failure": sum(fix.sessions for fix in repeated),
     }
-    found = fixes.error_fixes(ledger.db, name, runs) + repeated
+    found = fixes.error_fixes(tables.db, name, runs) + repeated
     if as_text:
         summary = f"{fixes.counted(sum(as_text), 'tool call')} written out as chat text, and never run"
         found.append(Fix(name, "model", "call_as_text", sum(as_text), len(as_text), summary))
@@ -118,12 +118,12 @@ def _agent(ledger: Ledger, name: str, sessions: list[_Session], window: int) -> 
     return Agent(
         agent=name,
         **_scores(sessions, window),
-        causes=fixes.by_cause(ledger.db, runs),
+        causes=fixes.by_cause(tables.db, runs),
         silent={kind: count for kind, count in silent.items() if count},
         last_written_at=max((session.file.modified for session in sessions if session.file), default=None),
         models=_models(sessions, window),
         fixes=fixes.ranked(found),
-        last_errors=fixes.last_errors(ledger.db, name, [session.run for session in sessions if session.run]),
+        last_errors=fixes.last_errors(tables.db, name, [session.run for session in sessions if session.run]),
     )
 
 

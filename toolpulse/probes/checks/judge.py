@@ -11,7 +11,7 @@ import msgspec
 from toolpulse.config.probes import JudgeSettings
 from toolpulse.probes.checks.answer import parsed, result
 from toolpulse.probes.targets import chat
-from toolpulse.probes.targets.client import NoAnswerError, Wire
+from toolpulse.probes.targets.client import HttpClient, NoAnswerError
 from toolpulse.probes.values import value_at
 from toolpulse.store.sqlite.probes import CheckResult
 
@@ -34,14 +34,14 @@ _SCHEMA: Final = {
 _USAGE: Final = {"input": ("prompt_tokens", "input_tokens"), "output": ("completion_tokens", "output_tokens")}
 
 
-class _Ruling(msgspec.Struct):
+class _JudgeReply(msgspec.Struct):
     reason: str
     verdict: Literal["pass", "fail"]
 
 
 class Judge:
-    def __init__(self, settings: JudgeSettings, wire: Wire) -> None:
-        self._settings, self._wire = settings, wire
+    def __init__(self, settings: JudgeSettings, client: HttpClient) -> None:
+        self._settings, self._client = settings, client
         self._key = settings.api_key.get_secret_value().strip() if settings.api_key else ""
         self.tokens: Counter[str] = Counter()
 
@@ -60,7 +60,7 @@ class Judge:
         try:
             async with asyncio.timeout(self._settings.timeout_seconds):
                 text = await (self._anthropic if self._settings.api == "anthropic" else self._openai)(case)
-            ruling = msgspec.convert(parsed(_without_thinking(text)), _Ruling)
+            ruling = msgspec.convert(parsed(_without_thinking(text)), _JudgeReply)
         except TimeoutError:
             return unknown(f"no reply within {self._settings.timeout_seconds:g} s")
         except (NoAnswerError, UnicodeError) as error:
@@ -93,7 +93,7 @@ class Judge:
 
     async def _send(self, path: str, headers: dict[str, str], request: dict[str, Any]) -> Any:
         url = chat.endpoint(self._settings.url.get_secret_value(), path)
-        body = (await self._wire.send("POST", url, headers, request | {"model": self._settings.model})).body
+        body = (await self._client.send("POST", url, headers, request | {"model": self._settings.model})).body
         for side, names in _USAGE.items():
             counts = (value_at(body, f"usage.{name}") for name in names)
             self.tokens[side] += next((n for n in counts if type(n) is int and 0 <= n < 2**31), 0)

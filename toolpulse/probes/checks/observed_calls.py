@@ -34,21 +34,21 @@ PROXY_SOURCES: Final = frozenset({REST, "mcp", HISTORY})
 _CALLERS: Final = "SELECT DISTINCT tool, source, agent FROM calls WHERE"
 
 
-class Seen(NamedTuple):
+class ObservedCall(NamedTuple):
     tool: str
     source: str
     agent: str | None
 
 
 @dataclass
-class Sight:
-    traced: list[Seen] = field(default_factory=list)  # under this attempt's trace, in order
-    earlier: list[Seen] = field(default_factory=list)  # under other probe traces of this agent
+class ObservedCalls:
+    traced: list[ObservedCall] = field(default_factory=list)  # under this attempt's trace, in order
+    earlier: list[ObservedCall] = field(default_factory=list)  # under other probe traces of this agent
     fresh: bool = False  # whether one of those is recent
-    others: list[Seen] = field(default_factory=list)  # meanwhile, under no probe's trace
+    others: list[ObservedCall] = field(default_factory=list)  # meanwhile, under no probe's trace
     known: list[str] = field(default_factory=list)  # every watched tool
     proxy_is_up: bool = False
-    blind: str | None = None
+    why_unseen: str | None = None
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -61,8 +61,8 @@ class Sight:
         ]
 
     def doubt(self, name: str, expected: bool) -> str | None:
-        if self.blind:
-            return self.blind
+        if self.why_unseen:
+            return self.why_unseen
         followed = self.traced + self.earlier
         if not followed or not (expected or self.traced or self.fresh):
             return (
@@ -86,18 +86,18 @@ class Sight:
         return None
 
 
-class Lookout:
+class CallObserver:
     """Make it just before the question is asked. Its methods that are not async block."""
 
     def __init__(self, settings: Settings, probe: Probe, trace_id: str) -> None:
         self._folder, self._probe, self._trace_id = settings.data_dir, probe, trace_id
-        self._blind, self._dropped = self._health()
+        self._why_unseen, self._dropped = self._health()
         self._began = time.time()
 
-    async def look(self, answered_at: float) -> Sight:
+    async def look(self, answered_at: float) -> ObservedCalls:
         """Waits until the monitor has stored all that is in the spool by now."""
-        if not self._blind and not await self._caught_up():
-            return Sight(blind="the monitor has not stored the probe's calls in time")
+        if not self._why_unseen and not await self._caught_up():
+            return ObservedCalls(why_unseen="the monitor has not stored the probe's calls in time")
         return await asyncio.to_thread(self._read, answered_at)
 
     def _health(self) -> tuple[str | None, float]:
@@ -132,26 +132,26 @@ class Lookout:
             status = fleet.load(db)
         return status is None or status.stored_until >= until
 
-    def _read(self, answered_at: float) -> Sight:
+    def _read(self, answered_at: float) -> ObservedCalls:
         from toolpulse.store.queries.reader import Reader
 
-        if self._blind and not Layout(self._folder).exists:
-            return Sight(blind=self._blind)
-        blind, dropped = self._health()
+        if self._why_unseen and not Layout(self._folder).exists:
+            return ObservedCalls(why_unseen=self._why_unseen)
+        why_unseen, dropped = self._health()
         lost = "some captured calls were dropped meanwhile" if dropped > self._dropped else None
         with Reader(self._folder) as reader:
 
-            def seen(query: str, **values: object) -> list[Seen]:
-                return [Seen(*row) for row in reader.rows(query, values)]
+            def seen(query: str, **values: object) -> list[ObservedCall]:
+                return [ObservedCall(*row) for row in reader.rows(query, values)]
 
-            def earlier(seconds: float) -> list[Seen]:
+            def earlier(seconds: float) -> list[ObservedCall]:
                 return seen(
                     f"{_CALLERS} probe AND time >= to_timestamp($since) AND starts_with(trace_id, $start)",
                     since=self._began - max(seconds, MEMORY_RUNS * self._probe.definition.every),
                     start=self._probe.trace_prefix,
                 )
 
-            return Sight(
+            return ObservedCalls(
                 traced=seen(
                     "SELECT tool, source, agent FROM calls WHERE time >= to_timestamp($since) "
                     f"AND trace_id = $trace ORDER BY time LIMIT {MOST_CALLS}",
@@ -168,5 +168,5 @@ class Lookout:
                 ),
                 known=[status.tool for status in tools.load_all(reader.db)],
                 proxy_is_up=running_proxy(self._folder) is not None,
-                blind=self._blind or blind or lost,
+                why_unseen=self._why_unseen or why_unseen or lost,
             )

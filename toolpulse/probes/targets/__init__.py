@@ -1,1 +1,1 @@
-"""The ways to put a probe's question. Each has `ask(probe, wire, traceparent)`, which gives a `Reply`."""
+"""The ways to put a probe's question. Each has `ask(probe, client, traceparent)`, which gives a `Reply`."""

@@ -8,7 +8,7 @@ from toolpulse.decode.content.bodies import read_text
 from toolpulse.decode.mcp.results import texts_in
 from toolpulse.probes.definitions.model import PretendTool
 from toolpulse.probes.definitions.probe import Probe
-from toolpulse.probes.targets.client import NoAnswerError, Wire
+from toolpulse.probes.targets.client import HttpClient, NoAnswerError
 from toolpulse.probes.targets.reply import Reply, ToolCall, with_headers
 from toolpulse.probes.values import as_text, value_at
 
@@ -26,7 +26,7 @@ def text_of(content: Any) -> str:
     return content if isinstance(content, str) else "".join(texts_in(content))
 
 
-async def ask(probe: Probe, wire: Wire, traceparent: str) -> Reply:
+async def ask(probe: Probe, client: HttpClient, traceparent: str) -> Reply:
     spec, target = probe.definition, probe.definition.openai
     assert target
     key = {"authorization": f"Bearer {target.api_key}"} if target.api_key else {}
@@ -38,7 +38,7 @@ async def ask(probe: Probe, wire: Wire, traceparent: str) -> Reply:
         request["tools"] = [_declared(name, tool) for name, tool in spec.tools.items()]
     calls: list[ToolCall] = []
     for _ in range(MAX_TURNS):
-        received = await wire.send("POST", endpoint(target.url, PATH), headers, request)
+        received = await client.send("POST", endpoint(target.url, PATH), headers, request)
         message = value_at(received.body, "choices[0].message")
         if not isinstance(message, dict):
             raise NoAnswerError("error", f"the response is no chat completion: {as_text(received.body)}")

@@ -48,7 +48,7 @@ class Received(NamedTuple):
     streamed: bool = False
 
 
-class Wire:
+class HttpClient:
     """It follows no redirect, which could carry a secret elsewhere. The caller sets the deadline."""
 
     def __init__(self, settings: Settings) -> None:

@@ -7,12 +7,12 @@ from urllib.parse import quote, urlencode
 from toolpulse.calls import UNKNOWN
 from toolpulse.decode.content.bodies import FORM, media_type
 from toolpulse.probes.definitions.probe import Probe
-from toolpulse.probes.targets.client import END_OF_STREAM, NoAnswerError, Wire
+from toolpulse.probes.targets.client import END_OF_STREAM, HttpClient, NoAnswerError
 from toolpulse.probes.targets.reply import Reply, with_headers
 from toolpulse.probes.values import as_text, fill, fill_text, value_at
 
 
-async def ask(probe: Probe, wire: Wire, traceparent: str) -> Reply:
+async def ask(probe: Probe, client: HttpClient, traceparent: str) -> Reply:
     spec, target = probe.definition, probe.definition.http
     assert target
     values = spec.arguments | {"question": spec.ask} if spec.ask else spec.arguments
@@ -23,7 +23,7 @@ async def ask(probe: Probe, wire: Wire, traceparent: str) -> Reply:
     elif isinstance(body, dict) and media_type(headers) == FORM:
         body = urlencode({name: as_text(value) for name, value in body.items()})
     url = fill_text(target.url, values, partial(quote, safe=""))
-    received = await wire.send(target.method or ("GET" if body is None else "POST"), url, headers, body)
+    received = await client.send(target.method or ("GET" if body is None else "POST"), url, headers, body)
     if received.streamed:
         pieces = (value_at(event, target.answer) for event in received.body if event != END_OF_STREAM)
         found = [piece for piece in pieces if piece is not UNKNOWN and piece is not None]

@@ -16,7 +16,7 @@ from toolpulse.decode.mcp.messages import Message, is_reply, messages_in, parse_
 from toolpulse.decode.mcp.results import read_result
 from toolpulse.probes.definitions.model import McpTarget
 from toolpulse.probes.definitions.probe import Probe
-from toolpulse.probes.targets.client import MAX_ANSWER_BYTES, NoAnswerError, Wire
+from toolpulse.probes.targets.client import MAX_ANSWER_BYTES, HttpClient, NoAnswerError
 from toolpulse.probes.targets.reply import Reply, with_headers
 from toolpulse.probes.values import fill
 
@@ -33,7 +33,7 @@ INHERITED: Final = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER"
 Send = Callable[[Message, str | None], Awaitable[Message]]
 
 
-async def ask(probe: Probe, wire: Wire, traceparent: str) -> Reply:
+async def ask(probe: Probe, client: HttpClient, traceparent: str) -> Reply:
     spec, target = probe.definition, probe.definition.mcp
     assert target
     params = {
@@ -42,7 +42,7 @@ async def ask(probe: Probe, wire: Wire, traceparent: str) -> Reply:
         "_meta": {"traceparent": traceparent},
     }
     if target.url:
-        reply = await _over_http(target, params, wire, traceparent)
+        reply = await _over_http(target, params, client, traceparent)
     else:
         reply = await _over_stdio(target, params, probe.file.parent)
     if "error" in reply:
@@ -80,7 +80,7 @@ def _reply_to(message: Message, among: list[Message]) -> Message | None:
     return next(answers, None)
 
 
-async def _over_http(target: McpTarget, params: Message, wire: Wire, traceparent: str) -> Message:
+async def _over_http(target: McpTarget, params: Message, client: HttpClient, traceparent: str) -> Message:
     url = target.url or ""
     own = {"accept": "application/json, text/event-stream", "traceparent": traceparent}
     headers = with_headers(own, target.headers)
@@ -90,7 +90,7 @@ async def _over_http(target: McpTarget, params: Message, wire: Wire, traceparent
             headers["mcp-protocol-version"] = _header_value(revision)
         if revision == WITHOUT_HANDSHAKE:
             headers.update({"mcp-method": message["method"], "mcp-name": _header_value(params["name"])})
-        received = await wire.send(
+        received = await client.send(
             "POST", url, headers, message, lambda event: _reply_to(message, messages_in(event)) is not None
         )
         if SESSION in received.headers:
@@ -105,7 +105,7 @@ async def _over_http(target: McpTarget, params: Message, wire: Wire, traceparent
     finally:
         if SESSION in headers:
             with suppress(NoAnswerError, TimeoutError):
-                await asyncio.wait_for(wire.send("DELETE", url, headers), GOODBYE_SECONDS)
+                await asyncio.wait_for(client.send("DELETE", url, headers), GOODBYE_SECONDS)
 
 
 def _header_value(text: str) -> str:

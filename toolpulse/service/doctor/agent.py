@@ -18,7 +18,7 @@ from toolpulse.capture.proxy_setup.authority import ca_expires_at
 from toolpulse.capture.proxy_setup.trust import read_file
 from toolpulse.capture.proxy_setup.variables import CA_VARIABLES, NO_PROXY_VARIABLES, PROXY_VARIABLES
 from toolpulse.config.urls import is_loopback
-from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts
+from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation
 
 RENEW_WITHIN: Final = 30 * DAY
 SET_UP: Final = 'Start agents with `toolpulse exec -- COMMAND`, or run `eval "$(toolpulse env)"` first.'
@@ -31,79 +31,83 @@ READERS: Final = {
 _ADDS_TO_ROOTS: Final = "NODE_EXTRA_CA_CERTS"  # the others replace them
 
 
-def check_variables(patient: Patient) -> Verdicts:
-    proxy, variables = patient.proxy, patient.variables
+def check_variables(installation: Installation) -> Diagnoses:
+    proxy, variables = installation.proxy, installation.variables
     given = [name for name in PROXY_VARIABLES if variables.get(name)]
-    ours = _pointing_here(patient)
+    ours = _pointing_here(installation)
     if proxy and proxy.reverse_target:
-        yield Verdict("skipped", "Reverse mode needs none.")
+        yield Diagnosis("skipped", "Reverse mode needs none.")
     elif not given:
-        yield Verdict(
+        yield Diagnosis(
             "skipped", "None are set here. For an agent's, run `toolpulse exec -- toolpulse doctor`."
         )
     elif not ours:
-        yield Verdict("warning", f"Another proxy is named in {listing(given)}, so calls go unseen.", SET_UP)
+        yield Diagnosis("warning", f"Another proxy is named in {listing(given)}, so calls go unseen.", SET_UP)
     elif proxy is None:
         summary = f"ToolPulse's port is named in {listing(ours)}, but no proxy runs on this data folder."
-        yield Verdict("problem", summary, "Start `toolpulse run`, or unset them.")
+        yield Diagnosis("problem", summary, "Start `toolpulse run`, or unset them.")
     else:
-        yield from list(_gaps(patient, proxy, ours)) or [Verdict("ok", "They send calls through the proxy.")]
+        yield from list(_gaps(installation, proxy, ours)) or [
+            Diagnosis("ok", "They send calls through the proxy.")
+        ]
 
 
-def _gaps(patient: Patient, proxy: ProxyAddress, ours: list[str]) -> Verdicts:
-    variables, wanted = patient.variables, patient.settings.proxy.credentials
+def _gaps(installation: Installation, proxy: ProxyAddress, ours: list[str]) -> Diagnoses:
+    variables, wanted = installation.variables, installation.settings.proxy.credentials
     offered = {unquote(variables[name].rpartition("://")[2].rpartition("@")[0]) for name in ours}
     if proxy.needs_credentials and ("" in offered or (wanted and offered != {wanted.get_secret_value()})):
-        yield Verdict("problem", "They lack the proxy's credentials, so it refuses each call.", SET_UP)
+        yield Diagnosis("problem", "They lack the proxy's credentials, so it refuses each call.", SET_UP)
     if others := [name for name in PROXY_VARIABLES if name not in ours]:
-        yield Verdict(
+        yield Diagnosis(
             "warning", f"ToolPulse is not named in {listing(others)}, so some calls go unseen.", SET_UP
         )
     if variables.get("NODE_USE_ENV_PROXY") != "1":
-        yield Verdict("warning", "Without NODE_USE_ENV_PROXY=1, Node's fetch goes round the proxy.", SET_UP)
+        yield Diagnosis("warning", "Without NODE_USE_ENV_PROXY=1, Node's fetch goes round the proxy.", SET_UP)
     exceptions = [variables.get(name, "") for name in NO_PROXY_VARIABLES]
     fix = "Take that out of NO_PROXY, or start agents with `toolpulse exec --no-proxy '' -- COMMAND`."
-    hosts = sorted({tool.host for tool in patient.tools if tool.host})
+    hosts = sorted({tool.host for tool in installation.tools if tool.host})
     if "*" in exceptions:
-        yield Verdict("problem", "NO_PROXY is *, so no call goes through the proxy.", fix)
+        yield Diagnosis("problem", "NO_PROXY is *, so no call goes through the proxy.", fix)
     elif hidden := [host for host in hosts if _is_excepted(host, ",".join(exceptions))]:
-        yield Verdict("warning", f"NO_PROXY hides the tools on {listing(hidden)}.", fix)
+        yield Diagnosis("warning", f"NO_PROXY hides the tools on {listing(hidden)}.", fix)
 
 
-def check_trust(patient: Patient) -> Verdicts:
-    proxy = patient.proxy
+def check_trust(installation: Installation) -> Diagnoses:
+    proxy = installation.proxy
     if proxy is None or proxy.reverse_target:
-        yield Verdict("skipped", "Only a running forward proxy needs it.")
+        yield Diagnosis("skipped", "Only a running forward proxy needs it.")
         return
     renew = "Renew the CA, restart ToolPulse, and give agents the new one."
-    if (expiry := ca_expires_at(patient.settings)) is None:
-        yield Verdict("problem", f"The CA in {proxy.ca_certificate} can't be read.", "Restore that file.")
+    if (expiry := ca_expires_at(installation.settings)) is None:
+        yield Diagnosis("problem", f"The CA in {proxy.ca_certificate} can't be read.", "Restore that file.")
         return
     if (left := expiry.timestamp() - time.time()) < 0:
-        yield Verdict("problem", f"The CA expired on {expiry:%Y-%m-%d}, so HTTPS calls fail.", renew)
+        yield Diagnosis("problem", f"The CA expired on {expiry:%Y-%m-%d}, so HTTPS calls fail.", renew)
     elif left < RENEW_WITHIN:
-        yield Verdict("warning", f"The CA expires on {expiry:%Y-%m-%d}.", renew)
+        yield Diagnosis("warning", f"The CA expires on {expiry:%Y-%m-%d}.", renew)
     else:
-        yield Verdict("ok", f"The CA is valid until {expiry:%Y-%m-%d}.")
-    if _pointing_here(patient):
+        yield Diagnosis("ok", f"The CA is valid until {expiry:%Y-%m-%d}.")
+    if _pointing_here(installation):
         chain = x509.load_pem_x509_certificates(read_file(Path(proxy.ca_certificate)))
-        yield from list(_distrust(patient, chain)) or [Verdict("ok", "Clients started from here trust it.")]
+        yield from list(_distrust(installation, chain)) or [
+            Diagnosis("ok", "Clients started from here trust it.")
+        ]
 
 
-def _distrust(patient: Patient, chain: list[x509.Certificate]) -> Verdicts:
+def _distrust(installation: Installation, chain: list[x509.Certificate]) -> Diagnoses:
     roots_in = cache(_roots)  # they mostly name one file, which is slow to read
-    bundles = {name: roots_in(file) for name in CA_VARIABLES if (file := patient.variables.get(name))}
+    bundles = {name: roots_in(file) for name in CA_VARIABLES if (file := installation.variables.get(name))}
     if wrong := [name for name, roots in bundles.items() if not any(_anchors(r, chain) for r in roots)]:
-        yield Verdict("problem", f"The proxy's CA is not in {listing(wrong)}, so HTTPS calls fail.", SET_UP)
+        yield Diagnosis("problem", f"The proxy's CA is not in {listing(wrong)}, so HTTPS calls fail.", SET_UP)
     if unset := [f"{name} (for {client})" for name, client in READERS.items() if name not in bundles]:
         summary = f"Not set: {listing(unset)}. Those clients' HTTPS calls fail."
-        yield Verdict("warning" if bundles else "problem", summary, SET_UP)
+        yield Diagnosis("warning" if bundles else "problem", summary, SET_UP)
     only_ours = [name for name, roots in bundles.items() if roots and all(_anchors(r, chain) for r in roots)]
     if narrow := [name for name in only_ours if name != _ADDS_TO_ROOTS]:
         summary = (
             f"No public roots are in {listing(narrow)}, so calls to unopened hosts, such as models, fail."
         )
-        yield Verdict("problem", summary, SET_UP)
+        yield Diagnosis("problem", summary, SET_UP)
 
 
 def _roots(file: str) -> list[bytes]:
@@ -124,8 +128,10 @@ def _anchors(root: bytes, chain: list[x509.Certificate]) -> bool:
     return top.issuer != top.subject and top.issuer.public_bytes() in root
 
 
-def _pointing_here(patient: Patient) -> list[str]:
-    own = urlsplit(patient.proxy.url if patient.proxy else f"//localhost:{patient.settings.proxy.port}")
+def _pointing_here(installation: Installation) -> list[str]:
+    own = urlsplit(
+        installation.proxy.url if installation.proxy else f"//localhost:{installation.settings.proxy.port}"
+    )
 
     def is_ours(url: str) -> bool:
         try:
@@ -135,7 +141,7 @@ def _pointing_here(patient: Patient) -> list[str]:
         except ValueError:
             return False
 
-    return [name for name in PROXY_VARIABLES if is_ours(patient.variables.get(name, ""))]
+    return [name for name in PROXY_VARIABLES if is_ours(installation.variables.get(name, ""))]
 
 
 def _is_excepted(host: str, exceptions: str) -> bool:

@@ -7,9 +7,9 @@ from typing import Final
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.service.doctor import agent, delivery, machine, pipeline, request
-from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts
+from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation
 
-Check = Callable[[Patient], Verdicts]
+Check = Callable[[Installation], Diagnoses]
 
 # The names are part of the JSON output, so they never change.
 CHECKS: Final[dict[str, Check]] = {
@@ -25,13 +25,13 @@ CHECKS: Final[dict[str, Check]] = {
 }
 
 
-def examine(patient: Patient, url: str | None = None) -> Iterator[tuple[str, Verdict]]:
+def run_checks(installation: Installation, url: str | None = None) -> Iterator[tuple[str, Diagnosis]]:
     """A check that can't finish is a problem of its own, and the others still run."""
     asked: dict[str, Check] = {"request": partial(request.check_request, url=url)} if url else {}
     for name, check in (CHECKS | asked).items():
         try:
-            for verdict in check(patient):
-                yield name, verdict
+            for diagnosis in check(installation):
+                yield name, diagnosis
         except (ToolPulseError, OSError, sqlite3.Error) as error:
             fix = "Run this as the user that runs ToolPulse, with the same --data-dir."
-            yield name, Verdict("problem", f"Could not be checked: {error}", fix)
+            yield name, Diagnosis("problem", f"Could not be checked: {error}", fix)

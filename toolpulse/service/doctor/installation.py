@@ -20,17 +20,17 @@ Status = Literal["ok", "skipped", "warning", "problem"]
 Stored = TypeVar("Stored")
 
 
-class Verdict(NamedTuple):
+class Diagnosis(NamedTuple):
     status: Status
     summary: str
     fix: str | None = None
 
 
-Verdicts = Iterator[Verdict]
+Diagnoses = Iterator[Diagnosis]
 
 
 @dataclass
-class Patient:
+class Installation:
     settings: Settings
     variables: Mapping[str, str]
 

@@ -6,7 +6,7 @@ import time
 from typing import Final
 
 from toolpulse.monitor.pipeline import CLOCK_SLACK
-from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts, span
+from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation, span
 from toolpulse.store.layout import Layout
 
 MEGABYTE: Final = 2**20
@@ -14,40 +14,42 @@ LEAST_FREE_BYTES: Final = 100 * MEGABYTE
 SET_CLOCK: Final = "Turn on time synchronisation, such as with `timedatectl set-ntp true`."
 
 
-def check_disk(patient: Patient) -> Verdicts:
-    layout, spool_limit = Layout(patient.settings.data_dir), patient.settings.spool.max_bytes
+def check_disk(installation: Installation) -> Diagnoses:
+    layout, spool_limit = Layout(installation.settings.data_dir), installation.settings.spool.max_bytes
     folder = next(place for place in (layout.root, *layout.root.parents) if place.exists())
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         fix = "Give ToolPulse's user that folder, or choose another --data-dir."
-        yield Verdict("problem", f"Can't write to {folder}: {error.strerror}.", fix)
+        yield Diagnosis("problem", f"Can't write to {folder}: {error.strerror}.", fix)
         return
     free = shutil.disk_usage(folder).free
     summary = f"{free // MEGABYTE:,} MB are free in {folder}"
     fix = "Free some space, lower store.retention_days, or use `toolpulse purge`."
     if free < LEAST_FREE_BYTES:
-        yield Verdict("problem", f"Only {summary}.", fix)
+        yield Diagnosis("problem", f"Only {summary}.", fix)
     elif free < spool_limit:
-        yield Verdict("warning", f"{summary}, and the spool may grow to {spool_limit // MEGABYTE:,} MB.", fix)
+        yield Diagnosis(
+            "warning", f"{summary}, and the spool may grow to {spool_limit // MEGABYTE:,} MB.", fix
+        )
     else:
-        yield Verdict("ok", f"{summary}.")
+        yield Diagnosis("ok", f"{summary}.")
     if layout.damaged.is_dir() and any(layout.damaged.iterdir()):
         fix = "Check the disk. Restore a backup if you need their rows, then delete that folder."
-        yield Verdict("warning", f"Damaged files were set aside in {layout.damaged}.", fix)
+        yield Diagnosis("warning", f"Damaged files were set aside in {layout.damaged}.", fix)
 
 
-def check_clock(patient: Patient) -> Verdicts:
+def check_clock(installation: Installation) -> Diagnoses:
     """With no one outside to ask, the clock can only be set against the times that were recorded."""
-    latest = max([patient.gauge("heartbeat") or 0, *(tool.last_seen for tool in patient.tools)])
+    latest = max([installation.gauge("heartbeat") or 0, *(tool.last_seen for tool in installation.tools)])
     if (ahead := latest - time.time()) > CLOCK_SLACK:
-        yield Verdict("problem", f"It is {span(ahead)} behind times that are already stored.", SET_CLOCK)
-    elif future := sum(patient.counts.get("future_calls", {}).values()):
+        yield Diagnosis("problem", f"It is {span(ahead)} behind times that are already stored.", SET_CLOCK)
+    elif future := sum(installation.counts.get("future_calls", {}).values()):
         summary = (
             f"Calls dated in the future so far: {future:,.0f}. A sender's clock is fast, or this is slow."
         )
-        yield Verdict("warning", summary, SET_CLOCK)
+        yield Diagnosis("warning", summary, SET_CLOCK)
     elif latest:
-        yield Verdict("ok", "It agrees with the stored times. --fetch URL compares it with a server's.")
+        yield Diagnosis("ok", "It agrees with the stored times. --fetch URL compares it with a server's.")
     else:
-        yield Verdict("skipped", "Nothing is stored to compare it with. --fetch URL asks a server.")
+        yield Diagnosis("skipped", "Nothing is stored to compare it with. --fetch URL asks a server.")

@@ -13,7 +13,7 @@ from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config.loading import stray_variables
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor.rules import load_rules
-from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts, ago, span
+from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation, ago, span
 from toolpulse.store.layout import Layout
 from toolpulse.web.auth import lockout
 from toolpulse.web.health import SILENCE_SECONDS
@@ -23,76 +23,78 @@ ANSWER_SECONDS: Final = 5
 LONGEST_LAG: Final = 5 * MINUTE
 LONGEST_QUIET: Final = DAY
 START: Final = "Start `toolpulse run`, or give the running one's --data-dir."
-ELSEWHERE: Final = Verdict("skipped", "Only capture runs here. Run this where the monitor is, too.")
+ELSEWHERE: Final = Diagnosis("skipped", "Only capture runs here. Run this where the monitor is, too.")
 
 
-def check_settings(patient: Patient) -> Verdicts:
-    settings = patient.settings
+def check_settings(installation: Installation) -> Diagnoses:
+    settings = installation.settings
     try:
         load_rules(settings)
     except ToolPulseError as error:
-        yield Verdict("problem", str(error), "Mend that file. A running monitor loads it again by itself.")
+        yield Diagnosis("problem", str(error), "Mend that file. A running monitor loads it again by itself.")
     else:
-        yield Verdict("ok", f"Valid, from {settings.source_file or 'the defaults and variables'}.")
+        yield Diagnosis("ok", f"Valid, from {settings.source_file or 'the defaults and variables'}.")
     if problem := lockout(settings.web):
-        yield Verdict("problem", problem, "Set web.tokens, or listen on loopback.")
+        yield Diagnosis("problem", problem, "Set web.tokens, or listen on loopback.")
     for warning in stray_variables():
-        yield Verdict("warning", warning, "Rename or unset that variable.")
+        yield Diagnosis("warning", warning, "Rename or unset that variable.")
 
 
-def check_proxy(patient: Patient) -> Verdicts:
-    proxy, folder = patient.proxy, patient.settings.data_dir
+def check_proxy(installation: Installation) -> Diagnoses:
+    proxy, folder = installation.proxy, installation.settings.data_dir
     if proxy is None:
-        if _monitor_is_alive(patient):
-            yield Verdict("skipped", "None runs on this data folder, so calls must come from elsewhere.")
+        if _monitor_is_alive(installation):
+            yield Diagnosis("skipped", "None runs on this data folder, so calls must come from elsewhere.")
         else:
-            yield Verdict("problem", f"None is running on {folder}.", START)
+            yield Diagnosis("problem", f"None is running on {folder}.", START)
         return
     try:
         httpx.get(proxy.url + LIVENESS_PATH, trust_env=False, timeout=ANSWER_SECONDS).raise_for_status()
     except httpx.HTTPError as error:
         summary = f"It does not answer at {proxy.url} ({type(error).__name__})."
-        yield Verdict("problem", summary, "Read the log of `toolpulse run`, and restart it.")
+        yield Diagnosis("problem", summary, "Read the log of `toolpulse run`, and restart it.")
     else:
         target = f", in front of {proxy.reverse_target}" if proxy.reverse_target else ""
-        yield Verdict("ok", f"It answers at {proxy.url}{target}.")
+        yield Diagnosis("ok", f"It answers at {proxy.url}{target}.")
     if is_bypassed(folder):
-        yield Verdict("problem", "The bypass is on, so nothing is recorded.", "Run `toolpulse bypass off`.")
+        yield Diagnosis("problem", "The bypass is on, so nothing is recorded.", "Run `toolpulse bypass off`.")
 
 
-def check_monitor(patient: Patient) -> Verdicts:
-    if patient.ships_its_calls:
+def check_monitor(installation: Installation) -> Diagnoses:
+    if installation.ships_its_calls:
         yield ELSEWHERE
         return
-    heartbeat = patient.gauge("heartbeat")
-    if heartbeat and _monitor_is_alive(patient):
-        yield Verdict("ok", f"It showed life {ago(heartbeat)}.")
+    heartbeat = installation.gauge("heartbeat")
+    if heartbeat and _monitor_is_alive(installation):
+        yield Diagnosis("ok", f"It showed life {ago(heartbeat)}.")
     else:
         summary = (
             f"It last showed life {ago(heartbeat)}." if heartbeat else "It has never run on this folder."
         )
         fix = (
-            "Read the log of `toolpulse run`. Calls wait in the spool meanwhile." if patient.proxy else START
+            "Read the log of `toolpulse run`. Calls wait in the spool meanwhile."
+            if installation.proxy
+            else START
         )
-        yield Verdict("problem", summary, fix)
-    if faults := sum(patient.counts.get("monitor_errors", {}).values()):
+        yield Diagnosis("problem", summary, fix)
+    if faults := sum(installation.counts.get("monitor_errors", {}).values()):
         summary = f"Faults that it has survived so far: {faults:,.0f}."
-        yield Verdict("warning", summary, "Report the traceback in its log. It quotes no bodies.")
+        yield Diagnosis("warning", summary, "Report the traceback in its log. It quotes no bodies.")
 
 
-def check_traffic(patient: Patient) -> Verdicts:
-    spool = {metric.name: metric.samples[0].value for metric in spool_metrics(patient.settings)}
+def check_traffic(installation: Installation) -> Diagnoses:
+    spool = {metric.name: metric.samples[0].value for metric in spool_metrics(installation.settings)}
     if (lag := spool["toolpulse_spool_lag_seconds"]) > LONGEST_LAG:
         fix = "Get the monitor going, give it more CPU, or add busy hosts to proxy.pass_through_hosts."
-        yield Verdict("problem", f"Calls have been waiting in the spool for {span(lag)}.", fix)
-    elif patient.ships_its_calls:
+        yield Diagnosis("problem", f"Calls have been waiting in the spool for {span(lag)}.", fix)
+    elif installation.ships_its_calls:
         yield ELSEWHERE
-    elif patient.tools:
-        yield _calls_seen(patient)
+    elif installation.tools:
+        yield _calls_seen(installation)
     elif spool["toolpulse_spool_backlog_bytes"]:
-        yield Verdict("ok", "The first calls are in the spool, on their way to the store.")
+        yield Diagnosis("ok", "The first calls are in the spool, on their way to the store.")
     else:
-        yield Verdict("warning", "No call has been seen yet.", _how_to_send(patient))
+        yield Diagnosis("warning", "No call has been seen yet.", _how_to_send(installation))
     for name, what, fix in (
         ("dropped", "Records dropped", "docs/runbook.md says what to do about each reason."),
         (
@@ -101,31 +103,34 @@ def check_traffic(patient: Patient) -> Verdicts:
             "Name tools by rule, or raise detection.max_tools or max_fields.",
         ),
     ):
-        if amounts := [f"{n:,.0f} {label}" for label, n in patient.counts.get(name, {}).items() if n]:
-            yield Verdict("warning", f"{what} so far: {listing(amounts)}.", fix)
+        if amounts := [f"{n:,.0f} {label}" for label, n in installation.counts.get(name, {}).items() if n]:
+            yield Diagnosis("warning", f"{what} so far: {listing(amounts)}.", fix)
 
 
-def _calls_seen(patient: Patient) -> Verdict:
-    latest = max(tool.last_seen for tool in patient.tools)
+def _calls_seen(installation: Installation) -> Diagnosis:
+    latest = max(tool.last_seen for tool in installation.tools)
     if time.time() - latest > LONGEST_QUIET:
-        return Verdict("warning", f"The latest call was {ago(latest)}.", _how_to_send(patient))
-    calls, learning = sum(t.calls for t in patient.tools), sum(t.state == "learning" for t in patient.tools)
-    totals = f"Calls: {calls:,}. Tools: {len(patient.tools):,}, of which {learning:,} still learning."
-    return Verdict("ok", f"The latest call was {ago(latest)}. {totals}")
+        return Diagnosis("warning", f"The latest call was {ago(latest)}.", _how_to_send(installation))
+    calls, learning = (
+        sum(t.calls for t in installation.tools),
+        sum(t.state == "learning" for t in installation.tools),
+    )
+    totals = f"Calls: {calls:,}. Tools: {len(installation.tools):,}, of which {learning:,} still learning."
+    return Diagnosis("ok", f"The latest call was {ago(latest)}. {totals}")
 
 
-def _how_to_send(patient: Patient) -> str:
-    if patient.proxy and patient.proxy.reverse_target:
-        return f"Give the agent {patient.proxy.url} in place of {patient.proxy.reverse_target}."
+def _how_to_send(installation: Installation) -> str:
+    if installation.proxy and installation.proxy.reverse_target:
+        return f"Give the agent {installation.proxy.url} in place of {installation.proxy.reverse_target}."
     return "Start the agent with `toolpulse exec -- COMMAND`, and have it call a tool."
 
 
-def _monitor_is_alive(patient: Patient) -> bool:
+def _monitor_is_alive(installation: Installation) -> bool:
     """Its last heartbeat outlasts a monitor by a while, but its lock does not."""
-    if time.time() - (patient.gauge("heartbeat") or 0) > SILENCE_SECONDS:
+    if time.time() - (installation.gauge("heartbeat") or 0) > SILENCE_SECONDS:
         return False
     try:
-        with Layout(patient.settings.data_dir).writer_lock.open() as lock:
+        with Layout(installation.settings.data_dir).writer_lock.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except (BlockingIOError, FileNotFoundError) as error:
         return isinstance(error, BlockingIOError)

@@ -13,7 +13,7 @@ from toolpulse.capture.sdk.peer import ProxyFinder
 from toolpulse.monitor.pipeline import CLOCK_SLACK
 from toolpulse.redact import scrub_text
 from toolpulse.service.doctor.agent import SET_UP
-from toolpulse.service.doctor.installation import Patient, Verdict, Verdicts, span
+from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation, span
 from toolpulse.service.doctor.machine import SET_CLOCK
 
 ANSWER_SECONDS: Final = 15
@@ -25,33 +25,33 @@ _PROXYS_OWN: Final = {
 }
 
 
-def check_request(patient: Patient, url: str) -> Verdicts:
-    proxy = ProxyFinder(patient.settings.data_dir).find()
+def check_request(installation: Installation, url: str) -> Diagnoses:
+    proxy = ProxyFinder(installation.settings.data_dir).find()
     try:
         with httpx.stream("GET", url, headers=_PROBE, timeout=ANSWER_SECONDS) as response:
             info = response.extensions["network_stream"].get_extra_info
             is_seen = proxy is not None and proxy.is_peer(info("server_addr"), info("ssl_object"))
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
         fix = "Mend the variables and trust above. If they are fine, check the URL and proxy.allowed_hosts."
-        yield Verdict("problem", scrub_text(f"It failed: {type(error).__name__}: {error}"), fix)
+        yield Diagnosis("problem", scrub_text(f"It failed: {type(error).__name__}: {error}"), fix)
         return
     code = response.status_code
     if not is_seen:
         fix = f"{SET_UP} Check that the host is not in NO_PROXY, or passed through."
-        yield Verdict("problem", f"It got status {code}, but ToolPulse did not see it.", fix)
+        yield Diagnosis("problem", f"It got status {code}, but ToolPulse did not see it.", fix)
     elif advice := next((fix for own, fix in _PROXYS_OWN.items() if own == code), None):
-        yield Verdict("warning", f"It reached the proxy, and got status {code}.", advice)
+        yield Diagnosis("warning", f"It reached the proxy, and got status {code}.", advice)
     else:
-        yield Verdict("ok", f"It went through the proxy, and got status {code}.")
+        yield Diagnosis("ok", f"It went through the proxy, and got status {code}.")
     yield from _compare_clocks(response.headers)
 
 
-def _compare_clocks(headers: httpx.Headers) -> Verdicts:
+def _compare_clocks(headers: httpx.Headers) -> Diagnoses:
     with suppress(ValueError):  # the server gave no usable time
         served_at = parsedate_to_datetime(headers.get("date", "")).replace(tzinfo=UTC).timestamp()
         lead = time.time() - served_at - int(headers.get("age", 0))  # a cache keeps the first answer's date
         if abs(lead) > CLOCK_SLACK:
             side = "ahead of" if lead > 0 else "behind"
-            yield Verdict("warning", f"This clock is {span(abs(lead))} {side} the server's.", SET_CLOCK)
+            yield Diagnosis("warning", f"This clock is {span(abs(lead))} {side} the server's.", SET_CLOCK)
         else:
-            yield Verdict("ok", "This clock agrees with the server's.")
+            yield Diagnosis("ok", "This clock agrees with the server's.")

@@ -25,7 +25,7 @@ _CALLS_OF: Final = (
 )
 
 
-class FieldCourse(NamedTuple):
+class FieldSeries(NamedTuple):
     """The share of calls with one outcome, or where there is no `outcome`, the bin of the median."""
 
     side: str
@@ -70,7 +70,7 @@ def traffic(reader: Reader, subject: Subject, period: Period, step: int) -> list
 
 def of_field(
     reader: Reader, subject: Subject, period: Period, step: int, finding: Finding
-) -> FieldCourse | None:
+) -> FieldSeries | None:
     """None for a finding that is not about one aspect of a body."""
     aspect = finding.evidence.get("aspect", _ASPECTS.get(finding.kind))
     outcome = None if aspect in BINNED else _most_risen(finding)
@@ -98,7 +98,7 @@ def of_field(
         start: (counts.quantile(0.5) or 0.0) if outcome is None else counts.shares.get(outcome, 0.0)
         for start, counts in seen.items()
     }
-    return FieldCourse(finding.side, field, aspect, outcome, step, points) if any(points.values()) else None
+    return FieldSeries(finding.side, field, aspect, outcome, step, points) if any(points.values()) else None
 
 
 def callers(reader: Reader, subject: Subject, period: Period) -> list[Caller]:

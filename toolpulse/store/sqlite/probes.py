@@ -18,18 +18,18 @@ PREFIX: Final = "probe:"
 
 _CAUSE: Final = "json_extract(body, '$.incident_id')"
 
-Verdict = Literal["passed", "failed", "unknown"]
+CheckVerdict = Literal["passed", "failed", "unknown"]
 Outcome = Literal["passed", "failed", "unknown", "timeout", "rate_limited", "error"]
 
 
 class CheckResult(msgspec.Struct, frozen=True):
     check: str  # its key in the probe file
-    verdict: Verdict
+    verdict: CheckVerdict
     expected: str
     got: str
 
 
-class Run(msgspec.Struct, kw_only=True):
+class ProbeRun(msgspec.Struct, kw_only=True):
     """One run of one probe, free of secrets. The details are those of its last attempt."""
 
     id: str
@@ -92,7 +92,7 @@ def delete_state(db: sqlite3.Connection, state: ProbeState) -> None:
     db.execute("DELETE FROM probes WHERE probe = ? AND environment = ?", (state.probe, state.environment))
 
 
-def add_run(db: sqlite3.Connection, run: Run) -> None:
+def add_run(db: sqlite3.Connection, run: ProbeRun) -> None:
     key = (run.probe, run.environment)
     db.execute("INSERT INTO probe_runs VALUES (?, ?, ?, ?, 0, ?)", (run.id, *key, run.time, _json(run)))
     db.execute(
@@ -102,13 +102,15 @@ def add_run(db: sqlite3.Connection, run: Run) -> None:
     )
 
 
-def latest_runs(db: sqlite3.Connection, probe: str, environment: str, limit: int = RUNS_KEPT) -> list[Run]:
+def latest_runs(
+    db: sqlite3.Connection, probe: str, environment: str, limit: int = RUNS_KEPT
+) -> list[ProbeRun]:
     """Newest first."""
     query = "SELECT body FROM probe_runs WHERE probe = ? AND environment = ? ORDER BY time DESC LIMIT ?"
     return _runs(db.execute(query, (probe, environment, limit)))
 
 
-def runs_set_off_by(db: sqlite3.Connection, incident_id: str) -> list[Run]:
+def runs_set_off_by(db: sqlite3.Connection, incident_id: str) -> list[ProbeRun]:
     return _runs(db.execute(f"SELECT body FROM probe_runs WHERE {_CAUSE} = ?", (incident_id,)))
 
 
@@ -116,17 +118,17 @@ def has_runs_to_copy(db: sqlite3.Connection) -> bool:
     return db.execute("SELECT 1 FROM probe_runs WHERE NOT copied LIMIT 1").fetchone() is not None
 
 
-def runs_to_copy(db: sqlite3.Connection) -> list[Run]:
+def runs_to_copy(db: sqlite3.Connection) -> list[ProbeRun]:
     return _runs(
         db.execute("SELECT body FROM probe_runs WHERE NOT copied ORDER BY time LIMIT ?", (MOST_COPIED,))
     )
 
 
-def mark_copied(db: sqlite3.Connection, runs: Sequence[Run]) -> None:
+def mark_copied(db: sqlite3.Connection, runs: Sequence[ProbeRun]) -> None:
     db.executemany("UPDATE probe_runs SET copied = 1 WHERE id = ?", [(run.id,) for run in runs])
 
 
-def frames(runs: Sequence[Run]) -> "dict[str, pa.Table]":
+def frames(runs: Sequence[ProbeRun]) -> "dict[str, pa.Table]":
     """The runs as rows for a commit."""
     import pyarrow as pa
 
@@ -169,5 +171,5 @@ def _json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _runs(rows: sqlite3.Cursor) -> list[Run]:
-    return [msgspec.json.decode(body, type=Run) for (body,) in rows]
+def _runs(rows: sqlite3.Cursor) -> list[ProbeRun]:
+    return [msgspec.json.decode(body, type=ProbeRun) for (body,) in rows]

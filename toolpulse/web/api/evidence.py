@@ -25,7 +25,7 @@ SHORTEST_LEAD: Final = 1.5 * HOUR  # of normal traffic, shown before the onset
 FEWEST_LEAD_STEPS: Final = 12
 CALLS_PER_STEP: Final = 20  # with fewer, a rate is mostly noise
 COARSEST_FOR_VOLUME: Final = 6 * HOUR
-MOST_FIELD_COURSES: Final = 3
+MOST_CHARTED_FIELDS: Final = 3
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Evidence:
     period: Period  # of the timeline
     step: int
     traffic: list[Rates]
-    fields: list[impact.FieldCourse]
+    fields: list[impact.FieldSeries]
     diff: Diff | None
     before: examples.Example | None
     after: examples.Example | None
@@ -81,8 +81,8 @@ def gather(reader: Reader, incident: Incident) -> Evidence:
     baseline = periods.baseline(reader, subject, incident.onset)
     # The rate of empty answers already tells of a list that is often empty.
     emptied = {finding.field for finding in own if finding.kind == "empty_rate"}
-    charted = [f for f in own if f.kind != "distribution" or f.field not in emptied][:MOST_FIELD_COURSES]
-    courses = filter(None, (impact.of_field(reader, subject, period, step, each) for each in charted))
+    charted = [f for f in own if f.kind != "distribution" or f.field not in emptied][:MOST_CHARTED_FIELDS]
+    series = filter(None, (impact.of_field(reader, subject, period, step, each) for each in charted))
     before, after = examples.around(reader, subject, own[0], baseline) if own else (None, None)
     try:
         since_cause = msgspec.structs.replace(incident, onset=onset)
@@ -97,7 +97,7 @@ def gather(reader: Reader, incident: Incident) -> Evidence:
         period=period,
         step=step,
         traffic=impact.traffic(reader, subject, period, step),
-        fields=list({each[:4]: each for each in courses}.values()),
+        fields=list({each[:4]: each for each in series}.values()),
         diff=compared,
         before=before,
         after=after,

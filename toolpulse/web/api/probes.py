@@ -26,19 +26,19 @@ class FalseAlarm(BaseModel):
 
 def _named(
     name: str, db: Database, settings: CurrentSettings, environment: str | None = None
-) -> review.Standing:
+) -> review.ProbeHistory:
     states = [s for s in probes.load_states(db) if s.probe == name and environment in (None, s.environment)]
     if not states:
         raise HTTPException(HTTPStatus.NOT_FOUND, "There is no such probe.")
-    return review.standings(db, [min(states, key=lambda state: state.environment != settings.environment)])[0]
+    return review.histories(db, [min(states, key=lambda state: state.environment != settings.environment)])[0]
 
 
-NamedProbe = Annotated[review.Standing, Depends(_named)]
+NamedProbe = Annotated[review.ProbeHistory, Depends(_named)]
 
 
 @router.get("/probes")
 def list_probes(db: Database, paging: Paging) -> Response:
-    return answer(paging.of(review.standings(db)).document(review.Standing.document))
+    return answer(paging.of(review.histories(db)).document(review.ProbeHistory.document))
 
 
 @router.get("/probes/runs")

@@ -28,7 +28,7 @@ router = api_router()
 
 
 @dataclass(frozen=True)
-class Standing:
+class OwnStatus:
     monitor_running: bool
     bypassed: bool
     latest_call: float | None
@@ -43,9 +43,9 @@ def present(statuses: Iterable[ToolStatus]) -> float:
     return latest if now - latest > STALE_AFTER else now
 
 
-def standing(db: sqlite3.Connection, settings: Settings, statuses: list[ToolStatus]) -> Standing:
+def own_status(db: sqlite3.Connection, settings: Settings, statuses: list[ToolStatus]) -> OwnStatus:
     configured = Routing(settings).channels
-    return Standing(
+    return OwnStatus(
         monitor_running=time.time() - health.heartbeat(db) < health.SILENCE_SECONDS,
         bypassed=is_bypassed(settings.data_dir),
         latest_call=max((status.last_seen for status in statuses), default=None),
@@ -62,7 +62,7 @@ def delivery_document(record: delivery.Delivery | delivery.ChannelStatus) -> dic
 @router.get("/status")
 def status(db: Database, settings: CurrentSettings) -> Response:
     statuses = tools.load_all(db)
-    found = standing(db, settings, statuses)
+    found = own_status(db, settings, statuses)
     severities = Counter(incident.severity for incident in incidents.load_open(db))
     return answer(
         {

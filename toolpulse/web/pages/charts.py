@@ -11,7 +11,7 @@ from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.scope import Period
 from toolpulse.web.pages import formats
 
-HEADROOM: Final = 0.86  # of a lane's height, taken by its tallest bar
+HEADROOM: Final = 0.86  # of a row's height, taken by its tallest bar
 THINNEST: Final = 2.0  # so that a small value can be told from none
 BAR_FILL: Final = 0.84
 LOWEST_RATE_SCALE: Final = 0.2  # a rate of 1% should look small
@@ -19,7 +19,7 @@ MOST_TICKS: Final = 8
 EDGE: Final = 4.0  # labels nearer to a chart's side would be cut off
 SPARK_HEIGHT: Final = 100
 
-RATE_LANES: Final = {
+RATE_ROWS: Final = {
     "errors": ("Errors", "error_rate"),
     "empties": ("Empty answers", "empty_rate"),
     "retries": ("Retries", "retry_rate"),
@@ -35,7 +35,7 @@ class Bar(NamedTuple):
     tip: str
 
 
-class Lane(NamedTuple):
+class ChartRow(NamedTuple):
     name: str  # may hold backticks
     peak: str
     bars: list[Bar]
@@ -54,7 +54,7 @@ class Spark(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """Lanes of bars over one period."""
+    """Rows of bars over one period."""
 
     period: Period
     spans: Sequence[Span] = ()  # shaded, and the only times at which a bar is coloured
@@ -71,7 +71,7 @@ class Timeline:
             if EDGE <= self.x(time) <= 100 - EDGE:
                 yield self.x(time), formats.clock(time, "%H:%M" if time % DAY else "%b %d")
 
-    def lane(
+    def row(
         self,
         name: str,
         points: Mapping[float, float | None],
@@ -80,8 +80,8 @@ class Timeline:
         *,
         hit: bool = False,
         scale: float = 0.0,
-    ) -> Lane:
-        """`hit` colours the bars within the spans. The lane's top is the larger of its peak and `scale`."""
+    ) -> ChartRow:
+        """`hit` colours the bars within the spans. The row's top is the larger of its peak and `scale`."""
         values = {start: value for start, value in points.items() if value is not None}
         peak = max(values.values(), key=abs, default=0.0)
         top = max(abs(peak), scale)
@@ -92,24 +92,24 @@ class Timeline:
             within = any(span.since < start + step and start < span.until for span in self.spans)
             tip = f"{formats.clock(start, '%b %d %H:%M')}: {show(value)}"
             bars.append(Bar(x, slot, round(slot * BAR_FILL, 2), height, hit and within, tip))
-        return Lane(name, f"up to {show(peak)}" if peak else "none", bars)
+        return ChartRow(name, f"up to {show(peak)}" if peak else "none", bars)
 
-    def rate_lanes(self, traffic: Sequence[Rates], step: int, kinds: Sequence[str] = ()) -> list[Lane]:
-        """The lanes that show one of these kinds of finding come first, and are coloured."""
+    def rate_rows(self, traffic: Sequence[Rates], step: int, kinds: Sequence[str] = ()) -> list[ChartRow]:
+        """The rows that show one of these kinds of finding come first, and are coloured."""
         per = "hour" if step == HOUR else formats.duration(step)
         calls = {point.start: float(point.calls) for point in traffic}
-        lanes = {"silence": self.lane(f"Calls per {per}", calls, step, formats.count, hit="silence" in kinds)}
-        for column, (name, kind) in RATE_LANES.items():
+        rows = {"silence": self.row(f"Calls per {per}", calls, step, formats.count, hit="silence" in kinds)}
+        for column, (name, kind) in RATE_ROWS.items():
             shares = {point.start: point.per_call(getattr(point, column)) for point in traffic}
-            lanes[kind] = self.lane(
+            rows[kind] = self.row(
                 name, shares, step, formats.percent, hit=kind in kinds, scale=LOWEST_RATE_SCALE
             )
         means = {point.start: point.per_call(point.duration_ms_sum) for point in traffic}
         if any(means.values()):
-            lanes["latency"] = self.lane(
+            rows["latency"] = self.row(
                 "Mean latency", means, step, formats.milliseconds, hit="latency" in kinds
             )
-        return [lanes[kind] for kind in sorted(lanes, key=lambda kind: kind not in kinds)]
+        return [rows[kind] for kind in sorted(rows, key=lambda kind: kind not in kinds)]
 
 
 def spark(values: Sequence[float | None], scale: float = 0.0) -> Spark:

@@ -12,7 +12,7 @@ from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.monitor import operations
 from toolpulse.store.queries.examples import paths_of
-from toolpulse.store.queries.impact import FieldCourse
+from toolpulse.store.queries.impact import FieldSeries
 from toolpulse.store.queries.reader import Reader
 from toolpulse.web.api.evidence import Evidence, gather
 from toolpulse.web.api.incidents import NamedIncident, select
@@ -37,7 +37,7 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
     span = charts.Span(evidence.onset, incident.resolved_at or evidence.period.until, incident.severity)
     timeline = charts.Timeline(evidence.period, [span])
     kinds = [finding.kind for finding in incident.findings]
-    lanes = [_field_lane(timeline, course) for course in evidence.fields]
+    rows = [_field_row(timeline, series) for series in evidence.fields]
     changed = [path for finding in incident.findings[:1] for path in paths_of(finding)]
     shown = {"Before": evidence.before, "After": evidence.after} if kinds[:1] != ["silence"] else {}
     return render(
@@ -51,7 +51,7 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         ongoing=[finding for finding in incident.findings if finding.ended_at is None],
         mutes=[m for m in mutes if m.tool == incident.tool and m in evidence.actions],
         timeline=timeline,
-        lanes=lanes + timeline.rate_lanes(evidence.traffic, evidence.step, kinds),
+        rows=rows + timeline.rate_rows(evidence.traffic, evidence.step, kinds),
         schema=list(fields.schema_lines(evidence.diff)) if evidence.diff else [],
         examples={name: e and (e.time, bodies.lines(e.body, changed)) for name, e in shown.items()},
         traces=list(dict.fromkeys(trace for finding in incident.findings for trace in finding.traces)),
@@ -62,15 +62,15 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
     )
 
 
-def _field_lane(timeline: charts.Timeline, course: FieldCourse) -> charts.Lane:
+def _field_row(timeline: charts.Timeline, series: FieldSeries) -> charts.ChartRow:
     name = (
-        f"`{course.field}`" if course.field else "the request" if course.side == "request" else "the answer"
+        f"`{series.field}`" if series.field else "the request" if series.side == "request" else "the answer"
     )
-    if course.outcome is None:
-        show = partial(fields.about_bin, aspect=course.aspect)
-        return timeline.lane(f"{MEASURES[course.aspect]} {name}", course.points, course.step, show, hit=True)
-    outcome = f'"{course.outcome}"' if course.aspect == "value" else course.outcome
-    return timeline.lane(f"{name} is {outcome}", course.points, course.step, formats.percent, hit=True)
+    if series.outcome is None:
+        show = partial(fields.about_bin, aspect=series.aspect)
+        return timeline.row(f"{MEASURES[series.aspect]} {name}", series.points, series.step, show, hit=True)
+    outcome = f'"{series.outcome}"' if series.aspect == "value" else series.outcome
+    return timeline.row(f"{name} is {outcome}", series.points, series.step, formats.percent, hit=True)
 
 
 def _events(incident: Incident, evidence: Evidence) -> Iterator[tuple[float, str]]:

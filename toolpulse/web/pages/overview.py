@@ -10,7 +10,7 @@ from toolpulse.store.queries.reader import Reader
 from toolpulse.store.sqlite import actions, tools
 from toolpulse.web.api.incidents import State, select
 from toolpulse.web.api.routing import Paging
-from toolpulse.web.api.status import standing
+from toolpulse.web.api.status import own_status
 from toolpulse.web.api.tools import ranked, recent_rates
 from toolpulse.web.dependencies import CurrentSettings, Database
 from toolpulse.web.pages import charts, formats
@@ -33,14 +33,14 @@ class Trend(NamedTuple):
 def overview(request: Request, settings: CurrentSettings, paging: Paging, q: str = "") -> Response:
     with Reader(settings.data_dir) as reader:
         statuses, unresolved = tools.load_all(reader.db), select(reader.db, "open")
-        state = standing(reader.db, settings, statuses)
+        state = own_status(reader.db, settings, statuses)
         recent = recent_rates(reader, state.present)
         mutes = operations.active_mutes(reader.db)
     page = paging.of(ranked(statuses, unresolved, q))
     return render(
         request,
         "overview.html",
-        standing=state,
+        own_status=state,
         statuses=statuses,
         unresolved=unresolved,
         cards=unresolved[:MOST_CARDS],
@@ -70,7 +70,7 @@ def activity(request: Request, db: Database, settings: CurrentSettings, paging: 
     return render(
         request,
         "activity.html",
-        channels=standing(db, settings, []).channels,
+        channels=own_status(db, settings, []).channels,
         mutes=operations.active_mutes(db),
         page=paging.of(actions.since(db)[::-1]),
     )

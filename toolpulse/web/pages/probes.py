@@ -18,7 +18,7 @@ router = page_router()
 
 @router.get("/probes")
 def probes_page(request: Request, db: Database, paging: Paging) -> Response:
-    found = sorted(review.standings(db), key=_urgency)
+    found = sorted(review.histories(db), key=_urgency)
     return render(
         request,
         "probes.html",
@@ -35,6 +35,6 @@ def probe_page(request: Request, probe: NamedProbe, db: Database) -> Response:
     return render(request, "probe.html", probe=probe, incidents=raised[:MOST_INCIDENTS])
 
 
-def _urgency(standing: review.Standing) -> tuple[bool, bool]:
-    outcome = standing.runs[0].outcome if standing.runs else None
+def _urgency(history: review.ProbeHistory) -> tuple[bool, bool]:
+    outcome = history.runs[0].outcome if history.runs else None
     return outcome != "failed", outcome == "passed"

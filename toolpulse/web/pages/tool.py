@@ -50,7 +50,7 @@ def tool_page(
         ranges=RANGES,
         rates=found.seen.rates,
         timeline=timeline,
-        lanes=timeline.rate_lanes(found.traffic, found.step),
+        rows=timeline.rate_rows(found.traffic, found.step),
         fields={
             title: [fields.field_row(stats) for stats in seen if stats.side == side]
             for side, title in (("response", "Answer"), ("request", "Request"))

@@ -7,7 +7,7 @@ from typing import Final, get_args
 from prometheus_client.core import Metric
 
 from toolpulse.config import Settings
-from toolpulse.probes.review import standings
+from toolpulse.probes.review import histories
 from toolpulse.store.sqlite import probes
 from toolpulse.store.state import connect
 from toolpulse.web.series.families import counter, gauge, single
@@ -17,7 +17,7 @@ PROBE: Final = ("probe", "environment")
 
 def probe_metrics(settings: Settings) -> Iterator[Metric]:
     with closing(connect(settings.data_dir)) as db:
-        found = {(each.state.probe, each.state.environment): each for each in standings(db)}
+        found = {(each.state.probe, each.state.environment): each for each in histories(db)}
         problems = probes.load_problems(db)
     totals = (
         ((*key, outcome), each.state.totals.get(outcome, 0))
