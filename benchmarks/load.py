@@ -14,7 +14,7 @@ from typing import NamedTuple
 import trustme
 
 from benchmarks.simulation import GOODS, START, stamp
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 
 ANSWER_BYTES = 2300
 PAGES = 200

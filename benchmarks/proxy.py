@@ -15,7 +15,7 @@ from benchmarks.machine import cpu_seconds
 from tests.support import service
 from tests.support.demo import rows
 from tests.support.programs import ROOT
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.config.spool import SpoolSettings
 from toolpulse.spool.reader import SpoolReader
 from toolpulse.store.queries.reader import Reader

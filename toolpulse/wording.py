@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Final
 
-NOTHING: Final = "–"  # in place of a value that is not known
+NOTHING: Final = "-"  # in place of a value that is not known
 OUTCOMES_SHOWN: Final = 4
 
 

@@ -26,11 +26,6 @@ def test_a_pipe_gets_whole_lines(capsys):
     assert capsys.readouterr().out == f"n  text\n1  {'word ' * 99}end\n-  é\n"
 
 
-def test_a_share_is_never_rounded_to_never_or_always():
-    shown = [output.percent(share) for share in (0, 0.00001, 0.024, 0.5, 0.996, 0.99999, 1)]
-    assert shown == ["0%", "<0.1%", "2.4%", "50%", "99.6%", ">99.9%", "100%"]
-
-
 def test_a_terminal_that_is_not_utf_8_gets_escapes(tmp_path):
     done = toolpulse("tools", "--data-dir", tmp_path / "café", env={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0 and r"caf\xe9" in done.stdout

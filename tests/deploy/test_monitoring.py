@@ -13,7 +13,7 @@ from tests.support.alerting import Outbox, healed, incident
 from tests.support.channels import PagerDuty
 from tests.support.monitoring import DEPLOY, PATIENCE_SECONDS, SCRAPE_TOKEN, alertmanager, prometheus, query
 from tests.support.programs import require
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from tests.support.web import served
 from toolpulse.alerts import status
 from toolpulse.capture.proxy_setup.authority import ensure_authority

@@ -12,7 +12,7 @@ from tests.support.browser import PATIENCE_MS, PHONE, chromium, tab
 from tests.support.service import Run
 from tests.support.stored import query
 from tests.support.transcripts import MISSING, Claude, OpenClaw, workspace
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from tests.support.web import served
 from toolpulse.config import Settings
 

@@ -6,7 +6,8 @@ from tests.support.channels import PagerDuty
 from tests.support.monitoring import PATIENCE_SECONDS, SCRAPE_TOKEN, alertmanager, prometheus, query
 from tests.support.paging import BROKEN_CALLS, command, seed_baseline
 from tests.support.service import Run
-from tests.support.upstream import Upstream, wait_for
+from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 
 
 def test_drift_pages_through_prometheus_and_resolves_when_accepted(tmp_path):

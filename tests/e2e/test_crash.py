@@ -11,7 +11,7 @@ import pytest
 from tests.support.demo import ask, learn_search, rows
 from tests.support.processes import monitor_of
 from tests.support.service import Run
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.demo import search
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.demo.receiver import Reply

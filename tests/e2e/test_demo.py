@@ -16,7 +16,7 @@ from tests.support.demo import rows, shared_demo
 from tests.support.processes import descendants, is_running
 from tests.support.programs import ROOT
 from tests.support.service import TOOLPULSE, clean_environment, toolpulse
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.cli.app import build
 

@@ -7,7 +7,8 @@ import certifi
 
 from tests.support.demo import rows
 from tests.support.service import Run, toolpulse
-from tests.support.upstream import PrivateCa, Upstream, wait_for
+from tests.support.upstream import PrivateCa, Upstream
+from tests.support.waiting import wait_for
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 
 

@@ -9,6 +9,7 @@ from tests.support import paging
 from tests.support.paging import BROKEN_CALLS, baseline, finding_of
 from tests.support.programs import AGENT_PYTHON, missing
 from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 
 RESULTS = 8
 
@@ -87,7 +88,7 @@ def turn(query):
 def test_a_wrapper_that_swallows_the_vendors_change_is_one_incident(live, vendor):
     run_agent(live, SWALLOWING_WRAPPER, VENDOR=f"{vendor.url}/search", http_proxy=live.proxy_url)
     told = f"the vendor sent {RESULTS} results, the agent got 0"
-    paging.eventually(lambda: told in str(live.pagerduty.events).lower(), "the comparison")
+    wait_for(lambda: told in str(live.pagerduty.events).lower(), what="the comparison")
     [incident] = [i for i in live.incidents() if "wrapper" in str(i) or "/search" in i["tool"]]
     assert incident["paged_at"] and finding_of(incident, "type")["field"] == "results[*].rank"
     assert not [name for seen in vendor.calls for name in seen.headers if "toolpulse" in name]
@@ -138,7 +139,5 @@ def test_spans_page_and_count_once_beside_the_decorator(live):
         {"tool": "traced", "source": "otlp", "calls": BROKEN_CALLS},
         {"tool": "twice", "source": "sdk", "calls": BROKEN_CALLS},
     ]
-    stored = paging.eventually(
-        lambda: (rows := live.sql(counts)) and rows[0] == expected[0] and rows, "a commit"
-    )
+    stored = wait_for(lambda: (rows := live.sql(counts)) and rows[0] == expected[0] and rows, what="a commit")
     assert stored == expected

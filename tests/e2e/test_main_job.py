@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.demo import ask, learn_search
 from tests.support.service import Run, toolpulse
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.demo import search
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 

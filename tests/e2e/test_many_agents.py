@@ -9,10 +9,11 @@ from contextlib import ExitStack, closing
 import httpx
 
 from tests.support.demo import rows
-from tests.support.paging import baseline, eventually, replay
+from tests.support.paging import baseline, replay
 from tests.support.service import TOOLPULSE, clean_environment
 from tests.support.shipping import TOKEN, Capture, start_light
 from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.spool.folder import list_segments, read_note
 from toolpulse.store.sqlite import counters
@@ -135,7 +136,7 @@ def test_thirty_senders_through_a_rolling_restart_and_an_outage(tmp_path):
         agents = [stack.enter_context(closing(Agent(tmp_path / str(n), url, n))) for n in range(SENDERS - 1)]
         pod = stack.enter_context(closing(Pod(tmp_path / "pod", url, tool)))
         senders = [pod, *agents]
-        eventually(is_up, "the monitor")
+        wait_for(is_up, what="the monitor")
         everyone_calls("healthy")
 
         # The restart rolls on through the monitor's death, with calls all the while.
@@ -157,7 +158,7 @@ def test_thirty_senders_through_a_rolling_restart_and_an_outage(tmp_path):
         [page] = pagerduty.wait_for(1, 90)
         everyone_calls("broken")
         made = next(numbers)
-        eventually(lambda: is_shipped() and count_stored() >= made, "every call")
+        wait_for(lambda: is_shipped() and count_stored() >= made, what="every call")
         monitor.terminate()
         assert monitor.wait(60) == 0
 

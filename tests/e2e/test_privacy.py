@@ -8,7 +8,8 @@ import pyarrow.parquet
 
 from tests.support.demo import learn_search, rows
 from tests.support.service import ProxyOnly, Run
-from tests.support.upstream import Upstream, wait_for
+from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 from toolpulse.demo import search
 from toolpulse.demo.pagerduty import ROUTING_KEY, PagerDutyStandIn
 

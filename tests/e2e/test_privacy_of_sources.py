@@ -15,7 +15,8 @@ from tests.e2e.test_privacy import contents, leaks
 from tests.support import mcp_messages as mcp
 from tests.support.paging import BROKEN_CALLS, baseline, clean_environment, command, replay
 from tests.support.service import TOOLPULSE, Run, toolpulse
-from tests.support.upstream import Upstream, wait_for
+from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 
 # Plain words, so that only where they stand gives them away.

@@ -15,6 +15,7 @@ from tests.support.programs import ROOT
 from tests.support.service import Run, clean_environment, toolpulse
 from tests.support.stored import query
 from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.probes.scheduler import FIRST_RUN_SPREAD_SECONDS
 from toolpulse.store.sqlite import incidents, probes
@@ -34,10 +35,6 @@ severities = ["page", "warning"]
 """
 
 
-def eventually(condition):
-    return paging.eventually(condition, "the probes", PATIENCE_SECONDS)
-
-
 class World:
     def __init__(self, folder, run, db, agent_url, pagerduty, webhook):
         self.folder, self.run, self.db, self.agent_url = folder, run, db, agent_url
@@ -51,13 +48,13 @@ class World:
 
     def first_run(self, probe):
         """Spares the wait of up to ten seconds over which new probes are spread."""
-        eventually(lambda: probes.load_state(self.db, probe, "default").due)
+        wait_for(lambda: probes.load_state(self.db, probe, "default").due, PATIENCE_SECONDS)
         with transaction(self.db):
             state = probes.load_state(self.db, probe, "default")
             if state.due < time.time() + FIRST_RUN_SPREAD_SECONDS:
                 state.due = time.time()
                 probes.save_state(self.db, state)
-        return eventually(lambda: self.runs(probe))[-1]
+        return wait_for(lambda: self.runs(probe), PATIENCE_SECONDS)[-1]
 
     def next_run(self, probe):
         """Stands in for the half hour's wait. All else is the scheduler's own doing."""
@@ -66,7 +63,7 @@ class World:
             state = probes.load_state(self.db, probe, "default")
             state.due = time.time()
             probes.save_state(self.db, state)
-        return eventually(lambda: len(self.runs(probe)) > before and self.runs(probe)[0])
+        return wait_for(lambda: len(self.runs(probe)) > before and self.runs(probe)[0], PATIENCE_SECONDS)
 
     def page_for(self, probe, fault):
         """The page that the fault brings, once it has also been resolved by a pass."""
@@ -155,7 +152,7 @@ def test_a_tool_without_traffic_that_changes_type(world):
 def test_results_reach_sql_and_the_metrics(world):
     run = world.next_run(CONTRACT)
     stored = f"SELECT probe, outcome FROM probe_runs WHERE id = '{run.id}'"
-    assert eventually(lambda: query(world.run.data_dir, stored)) == [(CONTRACT, "passed")]
+    assert wait_for(lambda: query(world.run.data_dir, stored), PATIENCE_SECONDS) == [(CONTRACT, "passed")]
     assert (
         f'toolpulse_probe_passing{{environment="default",probe="{CONTRACT}"}} 1.0'
         in world.get("/metrics").text
@@ -173,7 +170,9 @@ def test_a_passive_incident_sets_off_its_tools_probes_and_shows_their_results(wo
         tool.routes["/search"] = lambda call: call.reply({"rank": "1"})
         for n in range(paging.BROKEN_CALLS):
             client.get(f"{tool.url}/search?q={n}", headers={"X-ToolPulse-Tool": "search"})
-        run = eventually(lambda: next((run for run in world.runs(name) if run.incident_id), None))
+        run = wait_for(
+            lambda: next((run for run in world.runs(name) if run.incident_id), None), PATIENCE_SECONDS
+        )
     assert (run.outcome, incidents.find(world.db, run.incident_id).tool) == ("failed", "search")
     assert run.id in [
         each["id"] for each in world.get(f"/api/v1/incidents/{run.incident_id}/probes").json()["items"]

@@ -16,7 +16,8 @@ import trustme
 
 from tests.support.programs import ROOT
 from tests.support.service import ProxyOnly, clean_environment, toolpulse
-from tests.support.upstream import PrivateCa, Upstream, closed_port, wait_for
+from tests.support.upstream import PrivateCa, Upstream, closed_port
+from tests.support.waiting import wait_for
 from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.config.spool import SpoolSettings
 from toolpulse.spool.reader import SpoolReader

@@ -19,7 +19,8 @@ import pytest
 
 from tests.support.programs import require
 from tests.support.service import ProxyOnly, toolpulse
-from tests.support.upstream import PrivateCa, Upstream, closed_port, wait_for
+from tests.support.upstream import PrivateCa, Upstream, closed_port
+from tests.support.waiting import wait_for
 
 LIMIT = 100_000
 LARGE = random.Random(1).randbytes(3_000_000)

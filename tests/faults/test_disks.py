@@ -7,11 +7,11 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.demo import rows
-from tests.support.faults import PATIENCE, Site, counted, eventually
+from tests.support.faults import PATIENCE, Site, counted
 from tests.support.processes import monitor_of
 from tests.support.programs import missing
 from tests.support.service import Run
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.long]
 
@@ -46,7 +46,7 @@ def test_a_full_disk(tmp_path):
             (tmp_path / "ballast").write_bytes(bytes(64 * 2**20))
         load.wait(150)
         (tmp_path / "ballast").unlink()
-        eventually(lambda: counted(site.data_dir, "dropped")["disk_error"])
+        wait_for(lambda: counted(site.data_dir, "dropped")["disk_error"], PATIENCE)
 
 
 def test_a_read_only_disk(tmp_path):
@@ -56,7 +56,7 @@ def test_a_read_only_disk(tmp_path):
         files = [*folders, *site.data_dir.glob("state.sqlite*")]
         with between(["chattr", "+i", *files], ["chattr", "-i", *files]):
             load.wait(150)
-        eventually(lambda: counted(site.data_dir, "dropped")["disk_error"])
+        wait_for(lambda: counted(site.data_dir, "dropped")["disk_error"], PATIENCE)
 
 
 def test_a_moved_data_folder(tmp_path):

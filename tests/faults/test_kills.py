@@ -22,7 +22,8 @@ from tests.support.faults import (
 )
 from tests.support.processes import children_of
 from tests.support.service import ProxyOnly
-from tests.support.upstream import Upstream, wait_for
+from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 from toolpulse.capture.proxy_setup.address import LIVENESS_PATH
 
 pytestmark = pytest.mark.timeout(900)

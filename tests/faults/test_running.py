@@ -21,10 +21,10 @@ import zstandard
 
 from tests.support.demo import rows
 from tests.support.exchanges import exchange
-from tests.support.faults import PATIENCE, STEADY, Site, counted, eventually, peak_megabytes
+from tests.support.faults import PATIENCE, STEADY, Site, counted, peak_megabytes
 from tests.support.processes import children_of, monitor_of
 from tests.support.service import Run, toolpulse
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.spool.folder import list_segments
 from toolpulse.spool.writer import SpoolWriter
 
@@ -158,7 +158,7 @@ def test_slow_and_vanishing_agents_and_tools(site, run, crowd):
         load.wait(5)
         for sock in (*waiting[silent], *waiting[flooding], *uploads, *mute):
             reset(sock)
-        eventually(lambda: len(odd_calls(site, silent)) == crowd)
+        wait_for(lambda: len(odd_calls(site, silent)) == crowd, PATIENCE)
         over.set()
         for sock in waiting[stalled]:
             with sock, pytest.raises(http.client.IncompleteRead):
@@ -167,7 +167,7 @@ def test_slow_and_vanishing_agents_and_tools(site, run, crowd):
                 response.read()
     assert odd_calls(site, silent) == [("timeout", None)] * crowd
     assert [error for error, _ in odd_calls(site, stalled)] == ["connection_closed"] * crowd
-    assert len(eventually(lambda: odd_calls(site, flooding)[crowd - 1 :])) == 1
+    assert len(wait_for(lambda: odd_calls(site, flooding)[crowd - 1 :], PATIENCE)) == 1
     wait_for(lambda: len(list(handles.iterdir())) <= held + 1)  # the spool's segment
 
 
@@ -188,7 +188,7 @@ def test_an_endless_stream(site, run, megabytes):
     ):
         pieces, count = response.iter_bytes(len(piece)), megabytes * MEGABYTE // len(piece)
         assert sum(each == piece for each in itertools.islice(pieces, count)) == count
-        assert eventually(lambda: odd_calls(site, path)) == [(None, None)]  # while it is still open
+        assert wait_for(lambda: odd_calls(site, path), PATIENCE) == [(None, None)]  # while it is still open
     assert len(odd_calls(site, path)) == 1
 
 

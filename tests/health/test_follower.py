@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.demo import rows
 from tests.support.transcripts import DIALECTS, OpenClaw, database, git, store, workspace
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.calls import DAY, Call
 from toolpulse.config import Settings
 from toolpulse.decode.decoder import Decoder

@@ -4,7 +4,8 @@ import threading
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from tests.support.upstream import Upstream, closed_port, wait_for
+from tests.support.upstream import Upstream, closed_port
+from tests.support.waiting import wait_for
 from toolpulse.calls import Call
 from toolpulse.config import Settings
 from toolpulse.decode.otlp.conventions import tool_records

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import stored
 from tests.support.probing import agent_file, filed, in_turn, never_answer, settings_in, write
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.calls import DAY, HOUR, MINUTE
 from toolpulse.probes import scheduler
 from toolpulse.probes.definitions.files import LOCK_FILE, needs_scheduler

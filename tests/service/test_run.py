@@ -12,7 +12,8 @@ import httpx
 import pytest
 
 from tests.support.service import TOOLPULSE, Run, clean_environment, toolpulse
-from tests.support.upstream import Upstream, wait_for
+from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 
 needs_proc = pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="needs /proc")
 ANY_PORTS = ["--proxy-port", "0", "--port", "0"]

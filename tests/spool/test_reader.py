@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.config.spool import SpoolSettings
 from toolpulse.spool import frames, segments
 from toolpulse.spool.folder import segment_name

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.config.spool import SpoolSettings
 from toolpulse.spool import segments, writer
 from toolpulse.spool.reader import SpoolReader

@@ -23,7 +23,8 @@ from pathlib import Path
 
 from tests.support.demo import rows
 from tests.support.exchanges import exchange
-from tests.support.upstream import Upstream, wait_for
+from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 from toolpulse.calls import DAY
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import PagerDutyStandIn
@@ -83,11 +84,6 @@ def assert_paged_once(pagerduty, tool):
     posted = [json.loads(post.body) for post in pagerduty.posts]
     about = [event for event in posted if tool in event.get("payload", {}).get("summary", "")]
     assert {event["dedup_key"] for event in about} == {page["dedup_key"]}
-
-
-def eventually(condition):
-    """For conditions that cost a query each."""
-    return wait_for(lambda: condition() or time.sleep(0.5), PATIENCE)
 
 
 def peak_megabytes(pid):
@@ -178,7 +174,7 @@ class Site:
             return sum(dropped[reason] for reason in lost_as)
 
         wait_for(lambda: pages_about(self.pagerduty, load.victim), PATIENCE)
-        eventually(lambda: len(load.stored()) + lost() >= len(load.sent))
+        wait_for(lambda: len(load.stored()) + lost() >= len(load.sent), PATIENCE)
         stored = load.stored()
         assert len(stored) == len(set(stored)) == len(load.sent) - lost()
         assert_paged_once(self.pagerduty, load.victim)

@@ -13,7 +13,7 @@ import yaml
 
 from tests.support.programs import ROOT, require
 from tests.support.service import clean_environment
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.demo.pagerduty import ROUTING_KEY
 
 DEPLOY = ROOT / "deploy"

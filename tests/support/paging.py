@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.waiting import wait_for
 from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 
@@ -66,15 +67,6 @@ def seed_baseline(data_dir, tool, answer, request=None, **fields):
     replay(data_dir, baseline(tool, answer, request, **fields))
 
 
-def eventually(probe, what, seconds=PATIENCE_SECONDS):
-    """The first true value that `probe` returns."""
-    deadline = time.monotonic() + seconds
-    while not (value := probe()):
-        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.2)
-    return value
-
-
 def finding_of(incident, kind):
     found = [finding for finding in incident["findings"] if finding["kind"] == kind]
     assert found, incident
@@ -99,7 +91,7 @@ class Running:
     def wait_for_page(self, tool):
         """The tool's incident, once the stand-in for PagerDuty has had a page that names it."""
         name = json.dumps(tool)[1:-1]
-        eventually(lambda: name in json.dumps(self.pagerduty.pages), f"a page about {tool}")
+        wait_for(lambda: name in json.dumps(self.pagerduty.pages), what=f"a page about {tool}")
         [incident] = [i for i in self.incidents() if i["tool"] == tool and i["paged_at"]]
         return incident
 
@@ -117,7 +109,7 @@ def running(data_dir, *arguments, variables=None):
             return running_proxy(Path(data_dir))
 
         try:
-            proxy = eventually(address, "the proxy")
+            proxy = wait_for(address, what="the proxy")
             yield Running(Path(data_dir), proxy.url, proxy.web_url, proxy.ca_certificate, pagerduty)
         finally:
             process.terminate()

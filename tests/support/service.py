@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.config.spool import SpoolSettings
 from toolpulse.spool.reader import SpoolReader

@@ -4,14 +4,13 @@ import re
 import socket
 import time
 import urllib.request
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any, Final, NamedTuple
 from urllib.parse import urlsplit
 
 import httpx
 
+from toolpulse import outbound
 from toolpulse.alerts import wording
 from toolpulse.alerts.channels.base import Channel
 from toolpulse.alerts.message import Message
@@ -20,7 +19,6 @@ from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.config import Settings
 from toolpulse.config.urls import is_loopback
 
-TIMEOUT: Final = httpx.Timeout(10.0, connect=5.0)
 MAX_RETRY_AFTER: Final = 5 * MINUTE
 MAX_ERROR: Final = 300
 SHORTEST_SECRET_PART: Final = 8
@@ -52,22 +50,13 @@ class Sender:
             self._transport.close()
 
     def _exchange(self, request: httpx.Request) -> Outcome:
-        # A bare transport, because httpx's client logs each URL, and a webhook's URL is its secret.
-        if self._transport is None:
-            self._transport = httpx.HTTPTransport(proxy=proxy_for(request.url, self._settings))
-        if request.url.userinfo:
-            request = next(httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request))
-        request.extensions["timeout"] = TIMEOUT.as_dict()
-        response = self._transport.handle_request(request)
-        try:
-            if response.is_success:
-                return Outcome()
-            reason = next(response.iter_raw(), b"").decode(errors="replace")
-        finally:
-            response.close()
-        retry_after = _seconds(response.headers.get("retry-after", ""))
+        self._transport = self._transport or httpx.HTTPTransport(proxy=proxy_for(request.url, self._settings))
+        response = outbound.send(self._transport, request)
+        if response.is_success:
+            return Outcome()
+        retry_after = outbound.retry_after(response, MAX_RETRY_AFTER)
         return Outcome(
-            error=self._scrubbed(f"HTTP {response.status_code} {reason}"),
+            error=self._scrubbed(f"HTTP {response.status_code} {response.content.decode(errors='replace')}"),
             final=response.status_code in FINAL_STATUSES,
             throttled=response.status_code == HTTPStatus.TOO_MANY_REQUESTS or retry_after > 0,
             retry_after=retry_after,
@@ -105,13 +94,3 @@ def _is_toolpulse(proxy: str, settings: Settings) -> bool:
     host = address.hostname or ""
     is_here = is_loopback(host) or host in (settings.proxy.host, socket.gethostname().lower())
     return is_here and address.port == own_proxy_port(settings)
-
-
-def _seconds(retry_after: str) -> float:
-    try:
-        if retry_after.isdecimal():
-            return min(float(retry_after), MAX_RETRY_AFTER)
-        until = parsedate_to_datetime(retry_after).replace(tzinfo=UTC)
-    except ValueError:
-        return 0.0
-    return min(max(until.timestamp() - time.time(), 0.0), MAX_RETRY_AFTER)

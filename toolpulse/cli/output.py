@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Final
 
-from toolpulse.calls import DAY, HOUR, MINUTE
+from toolpulse.wording import NOTHING
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 STYLES: Final = {"page": "bold red", "warning": "yellow", "notice": "cyan", "learning": "cyan"}
 PIPE_WIDTH: Final = 100_000  # a pipe gets whole lines, so that grep works
-NOTHING: Final = "-"
 
 # Control characters, marks that reorder or break a line, and lone surrogates.
 _UNSAFE: Final = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -125,26 +124,3 @@ def _print_trimmed(table: "Table", indent: int) -> None:
 
 def moment(seconds: float | None) -> str:
     return NOTHING if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}Z"
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("d", DAY), ("h", HOUR), ("min", MINUTE)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def percent(share: float | None) -> str:
-    """Never rounds to 0% or 100%, since "never" and "always" mean something here."""
-    if share is None:
-        return NOTHING
-    share = round(share, 9)  # sums of fractions of calls are inexact
-    if 0 < share < 0.001:
-        return "<0.1%"
-    if 0.999 < share < 1:
-        return ">99.9%"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
-
-
-def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"

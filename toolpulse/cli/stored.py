@@ -1,7 +1,7 @@
 """What the commands that read or write stored data have in common."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Final
@@ -10,7 +10,6 @@ from toolpulse.cli import output
 from toolpulse.errors import ToolPulseError
 from toolpulse.store.layout import OWNER_ONLY_FILE, Layout, sync
 
-OUTCOMES_SHOWN: Final = 4
 BIN_DIGITS: Final = 2  # more would suggest a precision that bins lack
 
 
@@ -40,21 +39,6 @@ def print_nothing(message: str, as_json: bool) -> None:
         output.note(message)
     else:
         output.say(message)
-
-
-def shares(outcomes: Mapping[str, float]) -> str:
-    """Such as "number 70%, string 30%", or only "number" where that is all there is."""
-    if [round(share, 9) for share in outcomes.values()] == [1]:
-        return next(iter(outcomes)) or '""'
-    listed = [f"""{outcome or '""'} {output.percent(share)}""" for outcome, share in outcomes.items()]
-    rest = len(listed) - OUTCOMES_SHOWN
-    return ", ".join(listed if rest <= 1 else [*listed[:OUTCOMES_SHOWN], f"{rest} more"])
-
-
-def number(value: float, digits: int = 3) -> str:
-    """Rounded to that many significant digits."""
-    rounded = float(f"{value:.{digits}g}")
-    return f"{rounded:,.0f}" if 1_000 <= abs(rounded) < 1e15 else f"{rounded:g}"
 
 
 @contextmanager

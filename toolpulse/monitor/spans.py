@@ -18,6 +18,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
+from toolpulse import outbound
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.config import Settings
 from toolpulse.decode.otlp import decoder
@@ -30,7 +31,6 @@ IDLE_SECONDS: Final = 1.0
 RETRY_PAUSES: Final = (1.0, 4.0, 16.0)
 LONGEST_PAUSE: Final = 60.0
 CLOSE_SECONDS: Final = 3.0
-TIMEOUT: Final = httpx.Timeout(10.0, connect=5.0)
 RETRIED_STATUSES: Final = frozenset({429, 502, 503, 504})
 COUNT_GROUP: Final = "dropped"
 
@@ -86,7 +86,6 @@ class SpanExporter:
             self._queue.clear()
 
     def _run(self) -> None:
-        # A bare transport: a client would log the URL, and follow proxy variables that may name ToolPulse.
         with httpx.HTTPTransport() as transport:
             while not self._closing.wait(0 if self._queue else IDLE_SECONDS) or self._queue:
                 self._sending = min(len(self._queue), BATCH_SPANS)
@@ -100,22 +99,19 @@ class SpanExporter:
     def _deliver(self, transport: httpx.HTTPTransport, calls: list[Call]) -> None:
         request = self._request(calls)
         for pause in (*RETRY_PAUSES, None):
-            asked = ""
+            asked = 0.0
             try:
-                response = transport.handle_request(request)
-                response.read()
+                response = outbound.send(transport, request)
             except httpx.TransportError as error:
                 problem = type(error).__name__
             else:
                 if response.is_success:
                     self._last_problem = None
                     return self._count("span_rejected", _rejected(response))
-                problem, asked = f"HTTP {response.status_code}", response.headers.get("retry-after", "")
+                problem, asked = f"HTTP {response.status_code}", outbound.retry_after(response, LONGEST_PAUSE)
                 if response.status_code not in RETRIED_STATUSES:
                     break
-            if pause is None or self._closing.wait(
-                min(float(asked), LONGEST_PAUSE) if asked.isdecimal() else pause
-            ):
+            if pause is None or self._closing.wait(asked or pause):
                 break
         return self._fail(problem, len(calls))
 
@@ -129,16 +125,12 @@ class SpanExporter:
         headers = {
             name: value.get_secret_value().strip() for name, value in self._settings.export_headers.items()
         }
-        request = httpx.Request(
+        return httpx.Request(
             "POST",
             self._url,
             headers=headers | {"content-type": PROTOBUF, "content-encoding": "gzip"},
             content=gzip.compress(message.SerializeToString(), compresslevel=1),
-            extensions={"timeout": TIMEOUT.as_dict()},
         )
-        if request.url.userinfo:
-            return next(httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request))
-        return request
 
     def _fail(self, problem: str, spans: int) -> None:
         self._count("span_not_sent", spans)

@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-from toolpulse.calls import MINUTE, UNKNOWN
+from toolpulse.calls import UNKNOWN
 from toolpulse.config import Settings
 from toolpulse.decode.content.bodies import read_text
 from toolpulse.errors import ToolPulseError
@@ -28,7 +28,6 @@ from toolpulse.redact import redact
 from toolpulse.store.sqlite.probes import CheckResult, Outcome, ProbeRun
 
 ASK: Final = {"http": http.ask, "openai": chat.ask, "mcp": mcp.ask}
-LONGEST_RETRY_AFTER: Final = MINUTE
 MOST_TOOLS: Final = 50
 UNANSWERED: Final = frozenset({"timeout", "rate_limited", "error"})
 
@@ -64,8 +63,7 @@ class Runner:
                 unanswered = sum(outcome in UNANSWERED for outcome in outcomes)
                 if attempt.outcome in ("passed", "unknown") or max(unanswered, outcomes.count("failed")) > 1:
                     break
-                asked = min(attempt.retry_after, LONGEST_RETRY_AFTER)
-                await asyncio.sleep(max(self._settings.probes.retry_seconds, asked))
+                await asyncio.sleep(max(self._settings.probes.retry_seconds, attempt.retry_after))
         tokens = judge.tokens if judge else Counter()
         checks = [
             CheckResult(c.check, c.verdict, probe.safe(c.expected), probe.safe(c.got)) for c in attempt.checks

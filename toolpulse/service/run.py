@@ -10,8 +10,7 @@ from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.service import roles
-from toolpulse.service.following import FollowerChild
-from toolpulse.service.probing import ProbeChild
+from toolpulse.service.optional import optional_children
 from toolpulse.service.sockets import address_of, listen
 from toolpulse.service.supervisor import Child, Supervisor, say
 from toolpulse.spool.folder import make_private
@@ -22,7 +21,7 @@ def run_all(settings: Settings, on_ready: Callable[[ProxyAddress], None]) -> Non
     with listen(settings.web.host, settings.web.port, "--port") as sock:
         settings = with_web_port(settings, sock)
         others = [Child("monitor", roles.monitor, settings), Child("web server", roles.web, settings, sock)]
-        others += [ProbeChild(settings), FollowerChild(settings)]
+        others += optional_children(settings)
         run_proxy(settings, others, on_ready, web_address=address_of(sock))
 
 

@@ -114,9 +114,18 @@ class Supervisor:
         """Returns after SIGTERM or SIGINT. A second signal cuts the drain short."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda received, _: self._signals.append(received))
+        self.run_until(lambda: bool(self._signals), on_ready, on_stopping)
+
+    def run_until(
+        self,
+        should_stop: Callable[[], bool],
+        on_ready: Callable[[], None] = lambda: None,
+        on_stopping: Callable[[], None] = lambda: None,
+    ) -> None:
+        """It handles no signal, so any thread may call it."""
         announced = False
         try:
-            while not self._signals:
+            while not should_stop():
                 for process in (*self._proxies, *self._others):
                     process.keep_running()
                 if not announced and all(proxy.ready for proxy in self._proxies):

@@ -17,7 +17,8 @@ import requests
 import toolpulse
 from tests.support.programs import AGENT_PYTHON, missing
 from tests.support.service import ProxyOnly, clean_environment
-from tests.support.upstream import PrivateCa, Upstream, wait_for
+from tests.support.upstream import PrivateCa, Upstream
+from tests.support.waiting import wait_for
 from toolpulse.capture.proxy_setup.bypass import set_bypass
 
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.support.shipping import TOKEN, Gateway, receiver, spooled, start_light
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.capture.ship import batch
 from toolpulse.spool.folder import read_note
 

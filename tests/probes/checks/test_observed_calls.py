@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.exchanges import decode_one, exchange
 from tests.support.probing import agent_file, probe_of, run_probe, settings_in
-from tests.support.upstream import wait_for
+from tests.support.waiting import wait_for
 from toolpulse.capture.local import spool_writer
 from toolpulse.monitor import live
 from toolpulse.probes.checks.observed_calls import ObservedCall, ObservedCalls

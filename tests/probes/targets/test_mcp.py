@@ -9,7 +9,8 @@ import pytest
 from tests.support.probing import run_probe
 from tests.support.processes import is_running
 from tests.support.programs import AGENT_PYTHON, ROOT, missing
-from tests.support.upstream import Upstream, wait_for
+from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for
 from toolpulse.probes.targets import mcp
 
 RANKS = {

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Since, Until, parse_range
@@ -56,7 +57,7 @@ def backtest(
     for severity in ("page", "warning"):
         was = sum(c.recorded is not None and c.recorded.severity == severity for c in comparisons)
         would = sum(c.tested is not None and c.tested.severity == severity for c in comparisons)
-        output.say(f"{output.counted(would, severity)} with these settings, against {was:,} raised.")
+        output.say(f"{wording.count(would, severity)} with these settings, against {was:,} raised.")
     return None
 
 

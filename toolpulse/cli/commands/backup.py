@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, data_dir_from
 from toolpulse.cli.stored import new_file, require_data
@@ -34,4 +35,4 @@ def backup(
     require_data(folder)
     with new_file(file, force=force) as partial:
         index = back_up(folder, partial)
-    output.say(f"Saved {output.counted(index.calls, 'call')} to {file} ({decimal(file.stat().st_size)}).")
+    output.say(f"Saved {wording.count(index.calls, 'call')} to {file} ({decimal(file.stat().st_size)}).")

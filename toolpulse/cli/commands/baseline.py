@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment
@@ -57,8 +58,8 @@ def export(
     files = [write_pin(pin, folder or settings.detection.baselines) for pin in pins]
     for pin, file in zip(pins, files, strict=True):
         if not as_json:
-            fields = output.counted(len(pin.request) + len(pin.response), "field")
-            output.say(f"{file}: {pin.tool}, {fields} from about {output.counted(pin.calls, 'call')}.")
+            fields = wording.count(len(pin.request) + len(pin.response), "field")
+            output.say(f"{file}: {pin.tool}, {fields} from about {wording.count(pin.calls, 'call')}.")
         if pin.calls < CALLS_TO_LEARN:
             output.note(f"{pin.tool} has had few calls, so its baseline may lack what is rare. Review it.")
     if as_json:

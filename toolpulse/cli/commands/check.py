@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.progress import Recordings, reading
@@ -46,7 +47,7 @@ def check(
         verdicts = checking.check(rules, files, progress.on_problem, progress.on_progress)
     cases = list(map(_case, verdicts))
     if junit:
-        unread = TestCase("files", "reading", "error", (f"{output.counted(progress.problems, 'problem')}",))
+        unread = TestCase("files", "reading", "error", (f"{wording.count(progress.problems, 'problem')}",))
         write_junit(junit, "toolpulse check", cases + [unread] * bool(progress.problems))
     if as_json:
         output.print_json(list(map(_document, verdicts, cases)))
@@ -66,7 +67,7 @@ def check(
         )
     if progress.problems:
         raise ToolPulseError(
-            f"The rest passed, but {output.counted(progress.problems, 'problem')} kept calls from being read."
+            f"The rest passed, but {wording.count(progress.problems, 'problem')} kept calls from being read."
         )
 
 
@@ -79,7 +80,7 @@ def _case(verdict: "Verdict") -> "TestCase":
         return TestCase("tools", verdict.tool, "failure", lines)
     if verdict.checked:
         return TestCase(
-            "tools", verdict.tool, "passed", (*lines, f"{output.counted(verdict.checked, 'call')} checked")
+            "tools", verdict.tool, "passed", (*lines, f"{wording.count(verdict.checked, 'call')} checked")
         )
     return TestCase(
         "tools", verdict.tool, "skipped", ("no answer with a baseline or a contract to check against",)
@@ -91,7 +92,7 @@ def _line(violation: "Violation", calls: int) -> str:
     place = " ".join(filter(None, (breach.side, breach.field)))
     return (
         f"{'' if violation.fails else 'warning: '}{place}: {breach.rule}, against its {violation.against}, "
-        f"in {violation.calls:,} of {output.counted(calls, 'call')}, "
+        f"in {violation.calls:,} of {wording.count(calls, 'call')}, "
         f"first at {output.moment(violation.first_time)}"
     )
 

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment, Since, Until, parse_range
-from toolpulse.cli.stored import BIN_DIGITS, has_data, no_data, number, print_nothing, shares
+from toolpulse.cli.stored import BIN_DIGITS, has_data, no_data, print_nothing
 from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
@@ -99,21 +100,21 @@ def _print_diff(found: "Diff") -> None:
     output.say()
     sides = (found.before.rates, found.after.rates)
     rows = [
-        ("Errors", *(output.percent(rates.per_call(rates.errors)) for rates in sides)),
-        ("Empty answers", *(output.percent(rates.per_call(rates.empties)) for rates in sides)),
-        ("Retries", *(output.percent(rates.per_call(rates.retries)) for rates in sides)),
+        ("Errors", *(wording.percent(rates.per_call(rates.errors)) for rates in sides)),
+        ("Empty answers", *(wording.percent(rates.per_call(rates.empties)) for rates in sides)),
+        ("Retries", *(wording.percent(rates.per_call(rates.retries)) for rates in sides)),
     ]
     if any(rates.skipped for rates in sides):
-        rows.append(("Unread answers", *(output.percent(rates.per_call(rates.skipped)) for rates in sides)))
+        rows.append(("Unread answers", *(wording.percent(rates.per_call(rates.skipped)) for rates in sides)))
     if any(rates.duration_ms_sum for rates in sides):
-        rows.append(("Mean latency", *(f"{number(r.duration_ms_sum / r.calls)} ms" for r in sides)))
+        rows.append(("Mean latency", *(f"{wording.number(r.duration_ms_sum / r.calls)} ms" for r in sides)))
     output.print_table(("Rate", "Before", "After"), rows, right=("Before", "After"))
 
 
 def _extent(seen: "Sample") -> str:
     period = seen.period
-    gaps = f", leaving out {output.counted(len(period.gaps), 'incident')}" if period.gaps else ""
-    calls = output.counted(seen.rates.calls, "call")
+    gaps = f", leaving out {wording.count(len(period.gaps), 'incident')}" if period.gaps else ""
+    calls = wording.count(seen.rates.calls, "call")
     return f"{output.moment(period.since)} to {output.moment(period.until)}, {calls}{gaps}"
 
 
@@ -134,10 +135,10 @@ def _describe(kind: str, outcomes: dict[str, float]) -> str | None:
     from toolpulse.store.queries.shapes import Aspect
 
     if kind not in BIN_UNITS:
-        return shares(outcomes) or None
+        return wording.shares(outcomes) or None
     low, median, high = (
-        number(Aspect(1, outcomes).quantile(level) or 0, BIN_DIGITS) for level in (0.05, 0.5, 0.95)
+        wording.number(Aspect(1, outcomes).quantile(level) or 0, BIN_DIGITS) for level in (0.05, 0.5, 0.95)
     )
     spread = "" if low == high else f" ({low} to {high})"
-    zeros = f", {output.percent(outcomes['0'])} zero" if spread and "0" in outcomes else ""
+    zeros = f", {wording.percent(outcomes['0'])} zero" if spread and "0" in outcomes else ""
     return f"about {median}{BIN_UNITS[kind]}{spread}{zeros}"

@@ -5,6 +5,7 @@ from typing import Annotated, Final
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.errors import ToolPulseError
@@ -45,7 +46,7 @@ def doctor(
             if fix:
                 rows.append(("", "", output.text(f"Fix: {fix}", "bold")))
         output.print_table(("Check", "Result", "Detail"), rows, whole=("Check", "Result"))
-        problems, warnings = (output.counted(statuses.count(word), word) for word in ("problem", "warning"))
+        problems, warnings = (wording.count(statuses.count(word), word) for word in ("problem", "warning"))
         output.say()
         output.say(f"{problems}, {warnings}.")
     if "problem" in statuses:

@@ -9,6 +9,7 @@ from typing import Annotated, Final
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, data_dir_from
 from toolpulse.cli.periods import Environment, Since, Until, parse_range
@@ -87,4 +88,4 @@ def export(
     else:
         with new_file(file, force=force) as partial:
             rows = write(partial)
-    output.note(f"Wrote {output.counted(rows, 'call')}{'' if piped else f' to {file}'}.")
+    output.note(f"Wrote {wording.count(rows, 'call')}{'' if piped else f' to {file}'}.")

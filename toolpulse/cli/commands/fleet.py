@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.stored import has_data, require_data
@@ -44,8 +45,8 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
         partitions = [dict(zip(("partition", "holder", "lag_seconds"), row, strict=True)) for row in rows]
         output.print_json({"seen_at": iso(found.seen_at), "monitors": found.nodes, "partitions": partitions})
         return
-    output.say(f"{output.counted(found.nodes, 'monitor')}, as of {output.moment(found.seen_at)}.")
-    shown = [(str(n), holder or "nobody", lag and output.duration(lag)) for n, holder, lag in rows]
+    output.say(f"{wording.count(found.nodes, 'monitor')}, as of {output.moment(found.seen_at)}.")
+    shown = [(str(n), holder or "nobody", lag and wording.duration(lag)) for n, holder, lag in rows]
     output.print_table(("Partition", "Held by", "Behind by"), shown)
 
 
@@ -65,7 +66,7 @@ def import_folder(
     from toolpulse.fleet.partitions.moving import move_in
 
     calls, tools = move_in(settings, folder)
-    moved = f"{output.counted(calls, 'call')} of {output.counted(tools, 'tool')}"
+    moved = f"{wording.count(calls, 'call')} of {wording.count(tools, 'tool')}"
     output.say(
         f"Imported {moved} into the fleet {settings.fleet.name}. Start its monitors on new data folders."
     )

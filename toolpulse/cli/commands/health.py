@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.errors import ToolPulseError
@@ -60,7 +61,7 @@ def health(
     for each in report.unreadable:
         output.note(f"Can't read {each.path}: {each.problem}.")
     for path, count in report.bad_lines.items():
-        lines = output.counted(count, "line")
+        lines = wording.count(count, "line")
         output.note(f"{path}: left out {lines} with no valid JSON object, or from another kind of agent.")
     if not report.agents:
         output.note(f"Found no transcripts in {', '.join(map(str, named or usual_folders()))}.")
@@ -74,8 +75,8 @@ def _show(report: "Report") -> None:
         output.say(f"Fix first, for {first.agent}: {first.summary}", style="bold")
         print()
     if report.agents:
-        scope = f"each agent's last {output.counted(report.window, 'transcript')}"
-        output.say(f"Score {output.percent(report.score)}: the share without an error, of {scope}.")
+        scope = f"each agent's last {wording.count(report.window, 'transcript')}"
+        output.say(f"Score {wording.percent(report.score)}: the share without an error, of {scope}.")
         print()
         rows = [
             (agent.agent, *_scores(agent), _listed(agent.recent.errors), _listed(agent.silent))
@@ -98,12 +99,12 @@ def _show(report: "Report") -> None:
 
 def _scores(scored: "Scored") -> tuple[object, ...]:
     return (
-        output.percent(scored.score),
+        wording.percent(scored.score),
         None if scored.trend is None else f"{scored.trend * 100:+.0f}",
         f"{scored.recent.sessions:,}",
         f"{scored.recent.tool_calls:,}",
-        output.percent(scored.tool_success),
-        output.percent(scored.productivity),
+        wording.percent(scored.tool_success),
+        wording.percent(scored.productivity),
     )
 
 

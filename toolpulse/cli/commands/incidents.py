@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, data_dir_from
 from toolpulse.cli.periods import Environment
@@ -80,7 +81,7 @@ def print_incident(incident: "Incident") -> None:
         output.say()
         output.say(incident.story)
     output.say()
-    delay = output.duration(incident.opened_at - incident.onset)
+    delay = wording.duration(incident.opened_at - incident.onset)
     facts = {
         "Incident": f"{incident.id}, {_status(incident)}",
         "Where": ", ".join(filter(None, (incident.host, f"environment {incident.environment}"))),
@@ -112,9 +113,9 @@ def _print_finding(finding: "Finding") -> None:
     share = None
     if finding.share is not None:
         usual = (
-            "" if finding.baseline_share is None else f" (baseline {output.percent(finding.baseline_share)})"
+            "" if finding.baseline_share is None else f" (baseline {wording.percent(finding.baseline_share)})"
         )
-        share = f"{output.percent(finding.share)} of {output.counted(finding.calls, 'call')}{usual}"
+        share = f"{wording.percent(finding.share)} of {wording.count(finding.calls, 'call')}{usual}"
     facts = {
         "Before": finding.before,
         "After": finding.after,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment, parse_span
@@ -79,7 +80,7 @@ def unmute(
     with closing(state.connect(settings.data_dir)) as db:
         ended = operations.unmute(db, tool, actor=actions.local_actor(), field=field)
     see_through(settings)
-    output.say(f"Ended {output.counted(ended, 'mute')} of {tool}.")
+    output.say(f"Ended {wording.count(ended, 'mute')} of {tool}.")
 
 
 def _print_mutes(mutes: list["Action"], as_json: bool) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment
@@ -95,7 +96,7 @@ def check(
                 for p in probes
             ]
         )
-    rows = ((p.name, p.environment, output.duration(p.definition.every), p.file) for p in probes)
+    rows = ((p.name, p.environment, wording.duration(p.definition.every), p.file) for p in probes)
     return output.print_table(["Probe", "Environment", "Every", "File"], rows)
 
 
@@ -123,7 +124,7 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
     for each in found:
         last = (each.runs[0].outcome, output.moment(each.runs[0].time)) if each.runs else (None, None)
         false = f"{each.false_alarms} of {each.alarms}" if each.alarms else None
-        rows.append((each.state.probe, each.state.environment, *last, output.percent(each.flakiness), false))
+        rows.append((each.state.probe, each.state.environment, *last, wording.percent(each.flakiness), false))
     return output.print_table(["Probe", "Environment", "Result", "At", "Flakiness", "False alarms"], rows)
 
 

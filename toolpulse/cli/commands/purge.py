@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Since, Until, parse_range
@@ -74,5 +75,5 @@ def purge(
 def _summary(removed: dict[str, int]) -> str:
     named = {"calls": "call", "examples": "example", "incidents": "incident"}
     others = sum(rows for table, rows in removed.items() if table not in named)
-    listed = ", ".join(output.counted(removed[table], noun) for table, noun in named.items())
-    return f"{listed} and {output.counted(others, 'row')} of statistics"
+    listed = ", ".join(wording.count(removed[table], noun) for table, noun in named.items())
+    return f"{listed} and {wording.count(others, 'row')} of statistics"

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.progress import Recordings, reading
@@ -63,7 +64,7 @@ def replay(
 
 def _print(result: "Replayed") -> None:
     known = f", and skipped {result.already_stored:,} already stored" if result.already_stored else ""
-    calls, tools = output.counted(result.calls, "call"), output.counted(len(result.tools), "tool")
+    calls, tools = wording.count(result.calls, "call"), wording.count(len(result.tools), "tool")
     output.say(f"Replayed {calls} of {tools}{known}.")
     for name, amounts in result.counts.items():
         listed = ", ".join(
@@ -77,7 +78,7 @@ def _print(result: "Replayed") -> None:
         output.say(output.badge(incident.severity), about)
     if loud:
         output.say(
-            f"{output.counted(len(loud), 'incident')}. `toolpulse incidents --all` has more.", style="dim"
+            f"{wording.count(len(loud), 'incident')}. `toolpulse incidents --all` has more.", style="dim"
         )
     else:
         output.say("No pages or warnings. `toolpulse tools` shows what was learned.", style="dim")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, settings_from
 
@@ -32,7 +33,7 @@ def restore(
 
     folder = settings_from(config, data_dir).data_dir
     index, replaced = backup.restore(file, folder, replace=replace)
-    calls = output.counted(index.calls, "call")
+    calls = wording.count(index.calls, "call")
     output.say(f"Restored {calls} to {folder}, as of {output.moment(index.created_at)}.")
     if replaced:
         output.say(f"What was there before is in {replaced}.")

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
+from toolpulse import wording
 from toolpulse.calls import WINDOW
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment, Since, Until, parse_range
-from toolpulse.cli.stored import BIN_DIGITS, has_data, no_data, number, print_nothing, shares
+from toolpulse.cli.stored import BIN_DIGITS, has_data, no_data, print_nothing
 from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def schema(
     if as_json:
         fields = [stats.document() for stats in seen.fields]
         return output.print_json(subject._asdict() | seen.document() | {"fields": fields})
-    calls = output.counted(seen.rates.calls, "call")
+    calls = wording.count(seen.rates.calls, "call")
     output.say(
         output.text(subject.tool, "bold"), f": {calls}, {output.moment(start)} to {output.moment(end)}"
     )
@@ -82,16 +83,16 @@ def schema(
 
 
 def _row(stats: "FieldStats") -> tuple[str, ...]:
-    types = shares(stats["type"].shares)
-    return stats.field or "(body)", types, output.percent(stats.present_share), _usual_values(stats)
+    types = wording.shares(stats["type"].shares)
+    return stats.field or "(body)", types, wording.percent(stats.present_share), _usual_values(stats)
 
 
 def _usual_values(stats: "FieldStats") -> str:
     if values := stats["value"].shares:
-        parts = [shares(values)]
+        parts = [wording.shares(values)]
     else:
         formats = {FORMAT_NAMES.get(name, name): share for name, share in stats["format"].shares.items()}
-        parts = [shares(formats)] if set(formats) - {"text"} else []
+        parts = [wording.shares(formats)] if set(formats) - {"text"} else []
     for aspect, unit in RANGE_UNITS.items():
         low, high = map(stats[aspect].quantile, USUAL_RANGE)
         if low is not None and high is not None and not (values and aspect == "length"):
@@ -105,5 +106,5 @@ def _span(low: float, high: float, *, whole: bool) -> str:
     low, high = min(low, low * BIN_WIDTH), max(high, high * BIN_WIDTH)
     if whole:  # the upper edge is not in the bin
         low, high = math.ceil(low - EDGE_SLACK), max(math.ceil(high - EDGE_SLACK) - 1, 0)
-    ends = [number(end, BIN_DIGITS) for end in (low, high)]
+    ends = [wording.number(end, BIN_DIGITS) for end in (low, high)]
     return ends[0] if low >= high else " to ".join(ends)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, data_dir_from
 from toolpulse.cli.periods import Environment
@@ -103,7 +104,7 @@ def _row(name: str, status: "ToolStatus", opened: list["Incident"]) -> list[obje
         worst and output.badge(worst),
         f"{status.calls:,}",
         f"{status.calls_per_day:,.0f}",
-        *(output.percent(total / status.calls if status.calls else None) for total in totals),
+        *(wording.percent(total / status.calls if status.calls else None) for total in totals),
         output.moment(status.last_seen),
     ]
 
@@ -115,14 +116,14 @@ def _outlook(status: "ToolStatus") -> str:
 
 
 def _delay(seconds: float | None) -> str:
-    return "too few calls to tell" if seconds is None else f"about {output.duration(max(seconds, 1))}"
+    return "too few calls to tell" if seconds is None else f"about {wording.duration(max(seconds, 1))}"
 
 
 def _print_detail(name: str, status: "ToolStatus", opened: list["Incident"]) -> None:
     output.say()
     output.say(name, style="bold")
     host = f" on {status.host}" if status.host else ""
-    fields = output.counted(status.fields, "field")
+    fields = wording.count(status.fields, "field")
     output.say(f"First seen {output.moment(status.first_seen)}{host}; {fields}.", indent=2)
     if status.needs:
         output.say(f"Learning: {_outlook(status).rstrip('.')}.", indent=2)
@@ -136,7 +137,7 @@ def _print_detail(name: str, status: "ToolStatus", opened: list["Incident"]) -> 
 
 
 def _past_cap(sightings: int) -> str:
-    return f"{output.counted(sightings, 'sighting')} of fields past the cap"
+    return f"{wording.count(sightings, 'sighting')} of fields past the cap"
 
 
 def _print_losses(counts: dict[str, dict[str, float]], statuses: list["ToolStatus"]) -> None:

@@ -6,8 +6,8 @@ from typing import Final
 import msgspec
 
 from toolpulse.calls import DAY, Condition
-from toolpulse.health.scoring.fixes import counted
 from toolpulse.health.scoring.report import Agent, Report, Workspace
+from toolpulse.wording import count
 
 AGENT_HEALTH: Final = "agent_health"
 STALE_BACKUP: Final = "stale_backup"
@@ -58,9 +58,7 @@ def news(holding: Alarms, alarms: Alarms, now: float) -> Iterator[Condition]:
 
 def _unhealthy(subject: str, agent: Agent, threshold: float) -> Condition:
     sessions = agent.recent.sessions
-    summary = (
-        f"{sessions - round(agent.score * sessions)} of the last {counted(sessions, 'transcript')} failed"
-    )
+    summary = f"{sessions - round(agent.score * sessions)} of the last {count(sessions, 'transcript')} failed"
     return Condition(
         time=0,
         tool=subject,
@@ -75,7 +73,7 @@ def _unhealthy(subject: str, agent: Agent, threshold: float) -> Condition:
 
 def _stale(subject: str, workspace: Workspace) -> Condition:
     unsaved = [(workspace.uncommitted, "uncommitted file"), (workspace.unpushed, "unpushed commit")]
-    listed = " and ".join(counted(number, noun) for number, noun in unsaved if number)
+    listed = " and ".join(count(number, noun) for number, noun in unsaved if number)
     summary = f"can't be checked: {workspace.problem}" if workspace.problem else f"is stale, with {listed}"
     return Condition(
         time=0,

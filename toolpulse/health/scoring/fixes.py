@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import Final, NamedTuple
 
+from toolpulse import wording
 from toolpulse.decode.transcripts.events import UNKNOWN_MODEL
 from toolpulse.health.reading.error_classes import FILE_CLASSES, MODEL_CRASH, Cause
 from toolpulse.health.reading.tables import AgentRun
@@ -90,19 +91,15 @@ def last_errors(db: sqlite3.Connection, agent: str, runs: Sequence[AgentRun]) ->
     return [Error(time, agent, sessions[run], *rest) for time, run, *rest in rows]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _ids(runs: Sequence[AgentRun]) -> str:
     return json.dumps([run.id for run in runs])
 
 
 def _summary(group: _Group, cwd: str | None) -> str:
-    calls = f"{counted(group.errors, 'call')} to `{group.tool}`"
+    calls = f"{wording.count(group.errors, 'call')} to `{group.tool}`"
     if group.error_class == MODEL_CRASH:
         model = "the model" if group.model == UNKNOWN_MODEL else f"`{group.model}`"
-        return f"{counted(group.errors, 'turn')} of {model} failed: {group.message}"
+        return f"{wording.count(group.errors, 'turn')} of {model} failed: {group.message}"
     if group.error_class == "tool_not_found":
         return f"{calls}, a tool that the agent doesn't have"
     if group.error_class == "timeout":
@@ -110,7 +107,7 @@ def _summary(group: _Group, cwd: str | None) -> str:
     if group.error_class not in FILE_CLASSES or group.path is None:
         return f"{calls} failed: {group.message}"
     verb = (group.tool or "").lower()
-    uses = counted(group.errors, verb if verb in FILE_VERBS else f"`{group.tool}` call")
+    uses = wording.count(group.errors, verb if verb in FILE_VERBS else f"`{group.tool}` call")
     file, folder = f"`{_shortened(group.path, cwd)}`", f"`{_shortened(group.topic, cwd).rstrip('/')}/`"
     one = f"{uses} {'of' if verb in FILE_VERBS else 'on'} {file}"
     if group.error_class == "EACCES":

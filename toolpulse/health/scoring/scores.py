@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
+from toolpulse import wording
 from toolpulse.config.health import HealthSettings
 from toolpulse.decode.transcripts.containers import owner_of
 from toolpulse.health.reading.discovery import DENIED
@@ -106,14 +107,14 @@ def _agent(tables: HealthTables, name: str, sessions: list[_Session], window: in
     }
     found = fixes.error_fixes(tables.db, name, runs) + repeated
     if as_text:
-        summary = f"{fixes.counted(sum(as_text), 'tool call')} written out as chat text, and never run"
+        summary = f"{wording.count(sum(as_text), 'tool call')} written out as chat text, and never run"
         found.append(Fix(name, "model", "call_as_text", sum(as_text), len(as_text), summary))
     if unread := [session.problem for session in recent if session.problem]:
-        summary = f"{fixes.counted(len(unread), 'transcript')} can't be read: {unread[-1]}"
+        summary = f"{wording.count(len(unread), 'transcript')} can't be read: {unread[-1]}"
         cause: Cause = "permission" if unread[-1].startswith(DENIED) else "environment"
         found.append(Fix(name, cause, "unreadable", len(unread), len(unread), summary))
     if len(quiet) == len(recent) and not as_text and not any(session.calls for session in quiet):
-        summary = f"no tool call at all in the last {fixes.counted(len(quiet), 'transcript')}"
+        summary = f"no tool call at all in the last {wording.count(len(quiet), 'transcript')}"
         found.append(Fix(name, "model", "no_tool_calls", len(quiet), len(quiet), summary))
     return Agent(
         agent=name,

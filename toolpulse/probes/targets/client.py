@@ -8,7 +8,9 @@ from typing import Any, Final, NamedTuple
 
 import httpx
 
+from toolpulse import outbound
 from toolpulse.alerts.transport import proxy_for
+from toolpulse.calls import MINUTE
 from toolpulse.config import Settings
 from toolpulse.decode.content.bodies import media_type, read_body, read_text
 from toolpulse.decode.content.sse import EventParser
@@ -16,6 +18,7 @@ from toolpulse.probes.values import as_text
 from toolpulse.store.sqlite.probes import Outcome
 
 MAX_ANSWER_BYTES: Final = 4 * 2**20
+LONGEST_RETRY_AFTER: Final = MINUTE
 END_OF_STREAM: Final = "[DONE]"
 OVERLOADED: Final = 529  # Anthropic's
 
@@ -83,12 +86,11 @@ class HttpClient:
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
             raise NoAnswerError("error", f"{type(error).__name__}: {error}") from None
         if not response.is_success:
-            wait = response.headers.get("retry-after", "")
             raise NoAnswerError(
                 _TROUBLES.get(response.status_code, "error"),
                 f"HTTP {response.status_code} {as_text(received.body)}".strip(),
                 status=response.status_code,
-                retry_after=float(wait) if wait.isdecimal() else 0.0,
+                retry_after=outbound.retry_after(response, LONGEST_RETRY_AFTER),
             )
         return received
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
-from toolpulse.calls import DAY, HOUR, MINUTE
+from toolpulse import wording
 from toolpulse.capture.proxy_setup.address import ProxyAddress, running_proxy
 from toolpulse.config import Settings
 from toolpulse.findings import ToolStatus
@@ -67,11 +67,4 @@ class Installation:
 
 
 def ago(moment: float) -> str:
-    return f"{span(max(time.time() - moment, 0))} ago"
-
-
-def span(seconds: float) -> str:
-    for unit, size in (("d", DAY), ("h", HOUR), ("min", MINUTE)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"
+    return f"{wording.duration(max(time.time() - moment, 0))} ago"

@@ -5,8 +5,9 @@ import tempfile
 import time
 from typing import Final
 
+from toolpulse import wording
 from toolpulse.monitor.pipeline import CLOCK_SLACK
-from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation, span
+from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation
 from toolpulse.store.layout import Layout
 
 MEGABYTE: Final = 2**20
@@ -43,7 +44,9 @@ def check_clock(installation: Installation) -> Diagnoses:
     """With no one outside to ask, the clock can only be set against the times that were recorded."""
     latest = max([installation.gauge("heartbeat") or 0, *(tool.last_seen for tool in installation.tools)])
     if (ahead := latest - time.time()) > CLOCK_SLACK:
-        yield Diagnosis("problem", f"It is {span(ahead)} behind times that are already stored.", SET_CLOCK)
+        yield Diagnosis(
+            "problem", f"It is {wording.duration(ahead)} behind times that are already stored.", SET_CLOCK
+        )
     elif future := sum(installation.counts.get("future_calls", {}).values()):
         summary = (
             f"Calls dated in the future so far: {future:,.0f}. A sender's clock is fast, or this is slow."

@@ -6,6 +6,7 @@ from typing import Final
 
 import httpx
 
+from toolpulse import wording
 from toolpulse.alerts.wording import listing
 from toolpulse.calls import DAY, MINUTE
 from toolpulse.capture.proxy_setup.address import LIVENESS_PATH
@@ -13,7 +14,7 @@ from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config.loading import stray_variables
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor.rules import load_rules
-from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation, ago, span
+from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation, ago
 from toolpulse.store.layout import Layout
 from toolpulse.web.auth import lockout
 from toolpulse.web.health import SILENCE_SECONDS
@@ -86,7 +87,7 @@ def check_traffic(installation: Installation) -> Diagnoses:
     spool = {metric.name: metric.samples[0].value for metric in spool_metrics(installation.settings)}
     if (lag := spool["toolpulse_spool_lag_seconds"]) > LONGEST_LAG:
         fix = "Get the monitor going, give it more CPU, or add busy hosts to proxy.pass_through_hosts."
-        yield Diagnosis("problem", f"Calls have been waiting in the spool for {span(lag)}.", fix)
+        yield Diagnosis("problem", f"Calls have been waiting in the spool for {wording.duration(lag)}.", fix)
     elif installation.ships_its_calls:
         yield ELSEWHERE
     elif installation.tools:

@@ -9,11 +9,12 @@ from typing import Final
 
 import httpx
 
+from toolpulse import wording
 from toolpulse.capture.sdk.peer import ProxyFinder
 from toolpulse.monitor.pipeline import CLOCK_SLACK
 from toolpulse.redact import scrub_text
 from toolpulse.service.doctor.agent import SET_UP
-from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation, span
+from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation
 from toolpulse.service.doctor.machine import SET_CLOCK
 
 ANSWER_SECONDS: Final = 15
@@ -52,6 +53,8 @@ def _compare_clocks(headers: httpx.Headers) -> Diagnoses:
         lead = time.time() - served_at - int(headers.get("age", 0))  # a cache keeps the first answer's date
         if abs(lead) > CLOCK_SLACK:
             side = "ahead of" if lead > 0 else "behind"
-            yield Diagnosis("warning", f"This clock is {span(abs(lead))} {side} the server's.", SET_CLOCK)
+            yield Diagnosis(
+                "warning", f"This clock is {wording.duration(abs(lead))} {side} the server's.", SET_CLOCK
+            )
         else:
             yield Diagnosis("ok", "This clock agrees with the server's.")

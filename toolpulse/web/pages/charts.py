@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
+from toolpulse import wording
 from toolpulse.calls import DAY, HOUR, WINDOW
 from toolpulse.store.queries.impact import STEPS
 from toolpulse.store.queries.rates import Rates
@@ -96,13 +97,13 @@ class Timeline:
 
     def rate_rows(self, traffic: Sequence[Rates], step: int, kinds: Sequence[str] = ()) -> list[ChartRow]:
         """The rows that show one of these kinds of finding come first, and are coloured."""
-        per = "hour" if step == HOUR else formats.duration(step)
+        per = "hour" if step == HOUR else wording.duration(step)
         calls = {point.start: float(point.calls) for point in traffic}
-        rows = {"silence": self.row(f"Calls per {per}", calls, step, formats.count, hit="silence" in kinds)}
+        rows = {"silence": self.row(f"Calls per {per}", calls, step, wording.count, hit="silence" in kinds)}
         for column, (name, kind) in RATE_ROWS.items():
             shares = {point.start: point.per_call(getattr(point, column)) for point in traffic}
             rows[kind] = self.row(
-                name, shares, step, formats.percent, hit=kind in kinds, scale=LOWEST_RATE_SCALE
+                name, shares, step, wording.percent, hit=kind in kinds, scale=LOWEST_RATE_SCALE
             )
         means = {point.start: point.per_call(point.duration_ms_sum) for point in traffic}
         if any(means.values()):

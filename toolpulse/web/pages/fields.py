@@ -4,10 +4,11 @@ import math
 from collections.abc import Collection, Iterator
 from typing import Final, Literal, NamedTuple
 
+from toolpulse import wording
 from toolpulse.profile import bins
 from toolpulse.store.queries.diff import Diff
 from toolpulse.store.queries.shapes import BINNED, FieldStats, reading_order
-from toolpulse.web.pages import charts, formats
+from toolpulse.web.pages import charts
 
 MEASURES: Final = {"number": ("number", ""), "string": ("length", "character"), "array": ("count", "item")}
 FEWEST_BINS_DRAWN: Final = 4
@@ -53,10 +54,10 @@ def schema_lines(diff: Diff) -> Iterator[DiffLine]:
 def field_row(stats: FieldStats) -> FieldRow:
     """Its usual values are those of its commonest type."""
     types = stats["type"].shares
-    about = stats.field or WHOLE_BODY, formats.shares(types), stats.present_share
+    about = stats.field or WHOLE_BODY, wording.shares(types), stats.present_share
     commonest = next((name for name in types if name != "null"), "null")
     if commonest in ("string", "boolean") and (values := stats["value"].shares or _special_formats(stats)):
-        return FieldRow(*about, formats.shares(values), None)
+        return FieldRow(*about, wording.shares(values), None)
     aspect, unit = MEASURES.get(commonest, ("", ""))
     if (median := stats[aspect].quantile(0.5)) is None:
         return FieldRow(*about, "", None)
@@ -69,7 +70,7 @@ def about_bin(edge: float, aspect: str) -> str:
     """A bin is named by its edge nearer to zero, and its middle stands for it best."""
     middle = edge * BIN_WIDTH**0.5
     rough = float(f"{middle if aspect == 'number' else round(middle):.2g}")
-    return f"about {formats.number(rough)}" if edge else "0"
+    return f"about {wording.number(rough)}" if edge else "0"
 
 
 def _whole_numbers(edge: float) -> str:
@@ -82,13 +83,13 @@ def _whole_numbers(edge: float) -> str:
 
 
 def _described(stats: FieldStats, changes: Collection[str]) -> str:
-    parts = [formats.shares(stats["type"].shares)]
+    parts = [wording.shares(stats["type"].shares)]
     if "format" in changes or _special_formats(stats):
-        parts.append(f"format: {formats.shares(stats['format'].shares)}")
+        parts.append(f"format: {wording.shares(stats['format'].shares)}")
     if "value" in changes:
-        parts.append(f"values: {formats.shares(stats['value'].shares)}")
+        parts.append(f"values: {wording.shares(stats['value'].shares)}")
     if "presence" in changes or round(stats.present_share, 2) < 1:
-        parts.append(f"present in {formats.percent(stats.present_share)}")
+        parts.append(f"present in {wording.percent(stats.present_share)}")
     return " · ".join(filter(None, parts))
 
 

@@ -2,17 +2,17 @@
 
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Final
 
 from markupsafe import Markup
 
-from toolpulse.calls import DAY, HOUR, MINUTE
+from toolpulse.calls import DAY, MINUTE
 from toolpulse.store.documents import iso
+from toolpulse.wording import count, duration, number, percent, shares
 
 NOTHING: Final = "–"
-OUTCOMES_SHOWN: Final = 4
 
 # Control characters but for tab and newline, marks that reorder a line, and lone surrogates.
 _UNSEEN: Final = re.compile(
@@ -47,60 +47,19 @@ def ago(seconds: float | None) -> str:
     return _time(seconds, "just now" if age < MINUTE else f"{duration(age // MINUTE * MINUTE)} ago")
 
 
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return NOTHING
-    if (seconds := max(round(seconds), 0)) < MINUTE:
-        return f"{seconds} s"
-    if seconds < HOUR:
-        return f"{seconds // MINUTE} min"
-    unit, name, part, part_name = (HOUR, "h", MINUTE, "min") if seconds < DAY else (DAY, "d", HOUR, "h")
-    rest = seconds % unit // part
-    return f"{seconds // unit} {name}" + (f" {rest} {part_name}" if rest else "")
-
-
-def milliseconds(value: float | None) -> str:
-    if value is None:
-        return NOTHING
+def milliseconds(value: float) -> str:
     return f"{number(value)} ms" if value < 1000 else f"{number(value / 1000)} s"
-
-
-def percent(share: float | None) -> str:
-    """Never rounds to 0% or 100%, since "never" and "always" mean something here."""
-    if share is None:
-        return NOTHING
-    share = round(share, 9)
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
-
-
-def count(value: float | None, noun: str = "") -> str:
-    if value is None:
-        return NOTHING
-    return f"{value:,.0f} {noun}{'s' * (round(value) != 1)}" if noun else f"{value:,.0f}"
-
-
-def number(value: float) -> str:
-    """To three digits."""
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.0f}" if 1_000 <= abs(rounded) < 1e15 else f"{rounded:g}"
-
-
-def shares(outcomes: Mapping[str, float]) -> str:
-    """Such as "number 70%, string 30%", or only "number" where that is all there is."""
-    if [round(share, 9) for share in outcomes.values()] == [1]:
-        return next(iter(outcomes)) or '""'
-    listed = [f"""{outcome or '""'} {percent(share)}""" for outcome, share in outcomes.items()]
-    rest = len(listed) - OUTCOMES_SHOWN
-    return ", ".join(listed if rest <= 1 else [*listed[:OUTCOMES_SHOWN], f"{rest} more"])
 
 
 def _time(seconds: float, text: str) -> Markup:
     return Markup('<time datetime="{}">{}</time>').format(iso(seconds), text)
 
 
+def _or_dash(show: Callable[..., str]) -> Callable[..., str]:
+    return lambda value, *options: NOTHING if value is None else show(value, *options)
+
+
 FILTERS: Final[dict[str, Callable[..., Any]]] = {
-    each.__name__: each
-    for each in (prose, clock, moment, ago, duration, milliseconds, percent, count, number, shares)
+    each.__name__: _or_dash(each)
+    for each in (prose, clock, moment, ago, milliseconds, duration, percent, count, number, shares)
 }

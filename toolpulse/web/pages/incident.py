@@ -6,6 +6,7 @@ from typing import Final
 
 from fastapi import Request, Response
 
+from toolpulse import wording
 from toolpulse.alerts.routing import Routing
 from toolpulse.alerts.wording import ENDINGS, cause, rest_of_story
 from toolpulse.config import Settings
@@ -17,7 +18,7 @@ from toolpulse.store.queries.reader import Reader
 from toolpulse.web.api.evidence import Evidence, gather
 from toolpulse.web.api.incidents import NamedIncident, select
 from toolpulse.web.dependencies import CurrentSettings
-from toolpulse.web.pages import bodies, charts, fields, formats
+from toolpulse.web.pages import bodies, charts, fields
 from toolpulse.web.pages.rendering import page_router, render
 from toolpulse.web.pages.sections import SECTIONS
 
@@ -70,7 +71,7 @@ def _field_row(timeline: charts.Timeline, series: FieldSeries) -> charts.ChartRo
         show = partial(fields.about_bin, aspect=series.aspect)
         return timeline.row(f"{MEASURES[series.aspect]} {name}", series.points, series.step, show, hit=True)
     outcome = f'"{series.outcome}"' if series.aspect == "value" else series.outcome
-    return timeline.row(f"{name} is {outcome}", series.points, series.step, formats.percent, hit=True)
+    return timeline.row(f"{name} is {outcome}", series.points, series.step, wording.percent, hit=True)
 
 
 def _events(incident: Incident, evidence: Evidence) -> Iterator[tuple[float, str]]:

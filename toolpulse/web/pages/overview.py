@@ -4,6 +4,7 @@ from typing import Final, NamedTuple
 
 from fastapi import Request, Response
 
+from toolpulse import wording
 from toolpulse.monitor import operations
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
@@ -79,11 +80,11 @@ def activity(request: Request, db: Database, settings: CurrentSettings, paging: 
 def _trends(points: list[Rates]) -> list[Trend]:
     calls = sum(point.calls for point in points)
     trends = [
-        Trend(charts.spark([point.calls for point in points]), formats.count(calls), "calls", "silence")
+        Trend(charts.spark([point.calls for point in points]), wording.count(calls), "calls", "silence")
     ]
     for column, unit, kind in (("errors", "errors", "error_rate"), ("empties", "empty", "empty_rate")):
         counts = [getattr(point, column) for point in points]
         shares = [point.per_call(count) for point, count in zip(points, counts, strict=True)]
-        total = formats.percent(sum(counts) / calls if calls else None)
+        total = wording.percent(sum(counts) / calls) if calls else formats.NOTHING
         trends.append(Trend(charts.spark(shares, charts.LOWEST_RATE_SCALE), total, unit, kind))
     return trends
