@@ -89,6 +89,21 @@ def test_a_stuck_disk_holds_up_nobody(tmp_path, monkeypatch):
     assert (len(records), losses) == (10, {"queue_full": 15})
 
 
+def test_a_stuck_disk_holds_up_only_the_first_caller_that_waits_for_it(tmp_path, monkeypatch):
+    freed, waits = threading.Event(), []
+    real_open, real_wait = segments.Segments._open, writer._Receipt.wait
+    monkeypatch.setattr(segments.Segments, "_open", lambda self: freed.wait(60) and real_open(self))
+    monkeypatch.setattr(writer._Receipt, "wait", lambda self, _: waits.append(1) or real_wait(self, 0.05))
+    spool = SpoolWriter(tmp_path)
+    assert all(spool.append(Record("test", {}), wait=True) for _ in range(5))
+    assert len(waits) == 1
+    freed.set()
+    assert spool.flush(60)
+    spool.append(Record("test", {}), wait=True)
+    spool.close()
+    assert (len(waits), len(drain(tmp_path)[0])) == (2, 6)
+
+
 def test_a_full_spool_drops_and_counts_until_there_is_room(tmp_path, monkeypatch):
     monkeypatch.setattr(segments, "SCAN_SECONDS", 0)
     monkeypatch.setattr(segments, "_SCAN_PAUSE_FACTOR", 0)

@@ -107,7 +107,7 @@ class Segments:
             descriptor = self._open() if self._descriptor is None else self._descriptor
         except OSError:
             return 0
-        name = self._path().name
+        name = spool_folder.segment_name(self._writer, self._number)
         frames = [encode_header(name, at, payload) + payload for at, payload in entries]
         data = memoryview(b"".join(frames))
         written = 0

@@ -16,7 +16,7 @@ from toolpulse.capture.sdk import clients, hooks, scope
 from toolpulse.capture.sdk.arguments import Parameters, describe, masked
 from toolpulse.capture.sdk.expectation import ModelExpectation, SchemaExpectation
 from toolpulse.capture.sdk.hooks import NO_RESULT, Cancelled, Hook, Middleware, Stopped, ToolCall
-from toolpulse.capture.sdk.recording import destination
+from toolpulse.capture.sdk.recording import destination, may_be_terminated
 from toolpulse.capture.sdk.snapshot import Snapshot, snapshot
 from toolpulse.spool.records import Record
 
@@ -157,7 +157,7 @@ class Invocation:
                 meta["request_skipped"] = self._request.skipped
             if response.skipped:
                 meta["response_skipped"] = response.skipped
-            writer.append(Record(KIND, meta, self._request.data, response.data))
+            writer.append(Record(KIND, meta, self._request.data, response.data), wait=may_be_terminated())
         except Exception:
             if writer:
                 writer.count_loss("capture_error")

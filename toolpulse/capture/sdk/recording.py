@@ -1,6 +1,7 @@
 """Where this process's calls go."""
 
 import os
+import sys
 from functools import cached_property
 from typing import Final
 
@@ -43,6 +44,12 @@ def destination() -> Destination:
         configure()
     assert _destination
     return _destination
+
+
+def may_be_terminated() -> bool:
+    """Whether this is a child of `multiprocessing`. A pool kills its workers once it has their results."""
+    process = sys.modules.get("multiprocessing.process")
+    return process is not None and process.parent_process() is not None
 
 
 def flush() -> bool:
