@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from tests.support.programs import AGENT_PYTHON, missing
 from tests.support.stored import START, calls, frame, incident, open_store, outcomes, query, status, window
 from toolpulse.calls import HOUR
 from toolpulse.store import store as store_module
@@ -163,3 +165,25 @@ def test_every_view_and_column_is_documented(tmp_path):
     assert [(view, name) for view, name in columns if f"`{name}`" not in sections.get(view, "")] == []
     for example in re.findall(r"```sql\n(.*?)```", page, re.DOTALL):
         query(tmp_path, example)
+
+
+def test_duckdb_1_4_0_reads_every_view_of_an_upgraded_folder(tmp_path):
+    if not AGENT_PYTHON.exists():
+        missing("the agent SDKs")
+    script = """
+import duckdb, sys
+assert duckdb.__version__ == "1.4.0"
+shell = duckdb.connect(sys.argv[1], read_only=True)
+for (view,) in shell.execute("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall():
+    shell.execute(f"SELECT COLUMNS(*)::VARCHAR FROM {view}").fetchall()
+print(shell.execute("SELECT tool, count(*) FROM calls GROUP BY tool").fetchall())
+"""
+    with open_store(tmp_path) as store:
+        store.commit({"calls": calls(3)}, lambda db: aliases.add_tool(db, "search", "find"))
+    with duckdb.connect(tmp_path / "toolpulse.duckdb") as earlier_release:
+        earlier_release.execute("CREATE OR REPLACE VIEW calls AS SELECT 'gone' AS tool")
+    (tmp_path / "published/views.sha256").write_text("the views of an earlier release")
+    with open_store(tmp_path):
+        pass
+    printed = subprocess.check_output([AGENT_PYTHON, "-c", script, tmp_path / "toolpulse.duckdb"], text=True)
+    assert printed == "[('find', 3)]\n"

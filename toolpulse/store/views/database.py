@@ -151,7 +151,6 @@ def _table_view(layout: Layout, table: Table) -> str:
         # Two branches, since a filter on a name worked out by an outer join could not skip any data.
         renamed = ", ".join("a.new_name" if column == 's."tool"' else column for column in columns)
         listed = f"""
-            WITH names AS MATERIALIZED (SELECT old_name, new_name FROM aliases WHERE kind = 'tool')
             {listed} ANTI JOIN names a ON s.tool = a.old_name
             UNION ALL SELECT {renamed}, filename FROM {scan} JOIN names a ON s.tool = a.old_name"""
     # `now()` is when the query began, so the listing of the folder holds every file that counted by then.
@@ -160,7 +159,10 @@ def _table_view(layout: Layout, table: Table) -> str:
         SELECT {", ".join(columns)} FROM ({listed}) s WHERE filename IN (
             SELECT {literal(f"{layout.tables}/")} || path FROM ({_state_view(layout, MANIFEST)})
             WHERE coalesce(shown_at <= now(), true) AND coalesce(now() < hidden_at, true))"""
-    return f"WITH stored AS ({stored}) {SHAPES.get(table.name, 'SELECT * FROM stored')}"
+    # DuckDB 1.4.0 and 1.4.1 lose a WITH clause that is stored on a UNION, so `names` stands at the top.
+    return f"""
+        WITH names AS MATERIALIZED (SELECT old_name, new_name FROM aliases WHERE kind = 'tool'),
+        stored AS ({stored}) {SHAPES.get(table.name, "SELECT * FROM stored")}"""
 
 
 def _fields_view() -> str:
