@@ -23,6 +23,7 @@ def test_it_tells_a_working_agent_environment_from_a_broken_one(tmp_path):
     ):
         where = ("--data-dir", run.data_dir, "--config", run.config)
         variables = json.loads(toolpulse("env", "--json", *where).stdout) | pagerduty.variables
+        variables["PATH"] = ""  # this machine's Node may be an old one
 
         def doctor(*arguments, **changes):
             done = toolpulse("doctor", "--json", *where, *arguments, env=variables | changes)

@@ -16,6 +16,7 @@ from tests.support.upstream import Upstream, closed_port
 from toolpulse.capture.proxy_setup import authority
 from toolpulse.capture.proxy_setup.address import ProxyAddress, announce
 from toolpulse.capture.proxy_setup.bypass import set_bypass
+from toolpulse.capture.proxy_setup.refusals import REFUSED, Refusal, note_refusal
 from toolpulse.capture.proxy_setup.variables import CA_VARIABLES, PROXY_VARIABLES, agent_environment
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import ROUTING_KEY
@@ -214,3 +215,30 @@ def test_the_runbook_covers_each_check_and_each_prometheus_alert():
         re.findall(r"- alert: (\w+)", rules)
     )
     assert [name for name in CHECKS if f"| `{name}` |" not in runbook] == []
+
+
+@pytest.mark.parametrize(
+    ("version", "complaint"),
+    [
+        ("20.20.2", "Node 20.20: it ignores"),
+        ("22.20.0", "Node 22.20: it ignores"),
+        ("22.21.0", None),
+        ("23.11.1", "Node 23.11: it ignores"),
+        ("24.4.1", "Node 24.4: its http and https modules ignore"),
+        ("24.5.0", None),
+    ],
+)
+def test_a_node_that_ignores_the_variables_is_named(site, version, complaint):
+    (node := site.folder / "node").write_text(f"#!/bin/sh\necho v{version}\n")
+    node.chmod(0o755)
+    site.variables["PATH"] = str(site.folder)
+    expected = f"clients warning: {node} is {complaint} the proxy variables, so calls go unseen."
+    assert site.complaints() == ([expected] if complaint else [])
+
+
+def test_a_refusal_of_the_ca_is_named_for_an_hour(site):
+    note_refusal(site.folder, Refusal("old.example", REFUSED, time.time() - 4000))
+    note_refusal(site.folder, Refusal("::1", REFUSED, time.time() - 600))
+    assert site.complaints() == [
+        "clients problem: A client refused the proxy's CA for ::1, last 10 min ago, so its calls fail."
+    ]

@@ -13,6 +13,7 @@ from mitmproxy import connection, http
 
 from toolpulse.capture.proxy.headers import has_small_body
 from toolpulse.capture.proxy.hosts import HostList
+from toolpulse.capture.proxy.own_traces import is_own_trace_export
 from toolpulse.capture.proxy_setup.address import LIVENESS_PATH
 from toolpulse.config.proxy import ProxySettings
 
@@ -73,6 +74,8 @@ class Gate:
             _answer(
                 flow, HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, "ToolPulse needs the proxy's credentials."
             )
+        elif is_own_trace_export(flow):
+            return None
         elif self._allowed and not self._allowed.has(request.host, request.port):
             _answer(
                 flow, HTTPStatus.FORBIDDEN, "ToolPulse refused a host that is not in proxy.allowed_hosts."

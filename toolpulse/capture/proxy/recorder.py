@@ -12,6 +12,7 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 from toolpulse.capture.proxy import headers
 from toolpulse.capture.proxy.exchange import CAPTURE_ERROR, Exchange, Tap, new_id
 from toolpulse.capture.proxy.hosts import Treatment, Treatments
+from toolpulse.capture.proxy.own_traces import is_own_trace_export
 from toolpulse.capture.proxy_setup.bypass import BypassWatch
 from toolpulse.config import Settings
 from toolpulse.redact import scrub_url
@@ -68,7 +69,7 @@ class Recorder:
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         request = flow.request
         own = headers.strip_own(request)
-        if flow.response or flow.error:  # refused or answered by the proxy, so no call to a tool
+        if flow.response or flow.error or is_own_trace_export(flow):  # refused, or answered by the proxy
             return
         # A small body is read before connecting, so that a refused call still has its arguments.
         if not headers.has_small_body(request):

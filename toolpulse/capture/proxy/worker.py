@@ -17,7 +17,9 @@ from mitmproxy.proxy import mode_servers
 from toolpulse.capture.proxy import repairs
 from toolpulse.capture.proxy.connection import AgentConnection, Hooks
 from toolpulse.capture.proxy.gate import Gate, OwnPorts
+from toolpulse.capture.proxy.handshakes import Handshakes
 from toolpulse.capture.proxy.log import QuietLog
+from toolpulse.capture.proxy.own_traces import OwnTraces
 from toolpulse.capture.proxy.recorder import Recorder
 from toolpulse.capture.proxy.tls import Tls, upstream_options
 from toolpulse.capture.proxy.upstream import UpstreamProxy
@@ -43,7 +45,8 @@ def serve(
     repairs.apply()
 
     async def run() -> None:
-        worker = _Worker(settings, OwnPorts(own_addresses))
+        traces = OwnTraces([address for address in own_addresses if address[1] != sock.getsockname()[1]])
+        worker = _Worker(settings, OwnPorts(own_addresses), traces)
         listener = await asyncio.start_server(worker.handle, sock=sock, backlog=BACKLOG)
         gc.freeze()  # or every full collection walks all of mitmproxy's modules while requests wait
         ready()
@@ -56,7 +59,7 @@ def serve(
 
 
 class _Worker:
-    def __init__(self, settings: Settings, own_ports: OwnPorts) -> None:
+    def __init__(self, settings: Settings, own_ports: OwnPorts, traces: OwnTraces) -> None:
         proxy = settings.proxy
         via = UpstreamProxy(proxy.upstream_proxy.get_secret_value(), proxy) if proxy.upstream_proxy else None
         mode = proxy.mode if proxy.reverse_target else f"upstream:{via.url}" if via else "regular"
@@ -73,8 +76,18 @@ class _Worker:
         self._server: mode_servers.ServerInstance = mode_servers.ServerInstance.make(mode, manager)  # type: ignore[type-arg]
         self._recorder = Recorder(settings)
         self._own_ports = own_ports
+        handshakes = Handshakes(settings.data_dir)
         self._hooks = Hooks(
-            [Gate(proxy, own_ports), via, disable_h2c.DisableH2C(), self._recorder, layers, tls]
+            [
+                traces,
+                Gate(proxy, own_ports),
+                via,
+                disable_h2c.DisableH2C(),
+                self._recorder,
+                layers,
+                tls,
+                handshakes,
+            ]
         )
         self._connections: set[AgentConnection] = set()
 

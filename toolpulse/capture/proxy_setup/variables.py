@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+from toolpulse.capture.local import DATA_DIR_VARIABLE, LABEL_VARIABLES
 from toolpulse.capture.proxy_setup.address import ProxyAddress, running_proxy
 from toolpulse.capture.proxy_setup.trust import has_certificates, public_roots, write_bundle
 from toolpulse.config import Settings
+from toolpulse.config.loading import FILE_VARIABLE
 from toolpulse.config.proxy import CREDENTIAL_SERVICES
 from toolpulse.errors import ToolPulseError
 
@@ -60,8 +62,22 @@ def agent_environment(
         **dict.fromkeys(NO_PROXY_VARIABLES, "*" if "*" in unseen else ",".join([*unseen, *always_direct])),
         **dict.fromkeys(CA_VARIABLES, str(bundle.absolute())),
         "NODE_USE_ENV_PROXY": "1",
+        **_own_variables(settings),
     }
     return AgentEnvironment(variables, notes)
+
+
+def _own_variables(settings: Settings) -> dict[str, str]:
+    """What capture inside the agent needs, since it reads no settings file.
+
+    The `ship` settings stay out: the proxy's own process reads or ships that spool, within its limits.
+    """
+    variables = {DATA_DIR_VARIABLE: str(settings.data_dir.absolute())}
+    if "environment" in settings.model_fields_set:
+        variables[LABEL_VARIABLES["environment"]] = settings.environment
+    if settings.source_file:  # for ToolPulse's own commands, whatever folder they are started in
+        variables[FILE_VARIABLE] = str(settings.source_file)
+    return variables
 
 
 def _forward_proxy(settings: Settings) -> ProxyAddress:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Final
 
 from toolpulse.errors import ToolPulseError
-from toolpulse.service.doctor import agent, delivery, machine, pipeline, request
+from toolpulse.service.doctor import agent, clients, delivery, machine, pipeline, request
 from toolpulse.service.doctor.installation import Diagnoses, Diagnosis, Installation
 
 Check = Callable[[Installation], Diagnoses]
@@ -17,6 +17,7 @@ CHECKS: Final[dict[str, Check]] = {
     "proxy": pipeline.check_proxy,
     "variables": agent.check_variables,
     "trust": agent.check_trust,
+    "clients": clients.check_clients,
     "monitor": pipeline.check_monitor,
     "traffic": pipeline.check_traffic,
     "disk": machine.check_disk,
