@@ -2,6 +2,8 @@
 
 import json
 import re
+import socket
+import ssl
 import subprocess
 import sys
 
@@ -121,3 +123,22 @@ def test_the_documented_steps_send_java_through_the_proxy(run, tool, tmp_path):
     )
     assert done.stdout == '{"ok": true}\n', done.stderr
     stored(run, "tool LIKE '%/java'")
+
+
+def test_a_client_that_only_hangs_up_is_suspected_until_a_handshake_succeeds(run, tool):
+    def outcomes():
+        return [refusal.outcome for refusal in recent_refusals(run.data_dir) if refusal.host == "127.0.0.1"]
+
+    hello = ssl.MemoryBIO()
+    with pytest.raises(ssl.SSLWantReadError):
+        ssl.create_default_context().wrap_bio(
+            ssl.MemoryBIO(), hello, server_hostname="127.0.0.1"
+        ).do_handshake()
+    with socket.create_connection(("127.0.0.1", run.proxy_port)) as client:
+        for message in (f"CONNECT 127.0.0.1:{tool.port} HTTP/1.1\r\n\r\n".encode(), hello.read()):
+            client.sendall(message)
+            assert client.recv(65536)
+    wait_for(lambda: outcomes() == ["hung_up"])
+    with run.client() as trusting:
+        trusting.get(f"https://127.0.0.1:{tool.port}")
+    wait_for(lambda: outcomes() == [])

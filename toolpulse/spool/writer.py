@@ -50,6 +50,8 @@ class SpoolWriter:
     written to the spool once it takes records again.
     """
 
+    _overdue: _Receipt | None  # the one that a caller gave up waiting for
+
     def __init__(self, folder: Path, max_bytes: int | None = None, max_age_seconds: float | None = None):
         self._arguments = (Path(folder).absolute(), max_bytes, max_age_seconds)
         self._closed = False
@@ -116,7 +118,7 @@ class SpoolWriter:
         self._queue: queue.SimpleQueue[_Item] = queue.SimpleQueue()
         self._queued_bytes = 0
         self._is_awaited = False
-        self._overdue: _Receipt | None = None
+        self._overdue = None
         self._losses: Counter[str] = Counter()
         self._segments = Segments(*self._arguments)
         self._thread: threading.Thread | None = None

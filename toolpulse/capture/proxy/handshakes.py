@@ -28,7 +28,7 @@ class Handshakes:
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         host, error = _host(data), data.conn.error or ""
-        outcome = REFUSED if _DISTRUST.search(error) else HUNG_UP if _SILENCE.search(error) else None
+        outcome = HUNG_UP if _SILENCE.search(error) else REFUSED if _DISTRUST.search(error) else None
         if host is None or outcome is None:
             return
         last = self._noted.get(host)

@@ -19,6 +19,7 @@ from toolpulse.capture.proxy_setup.address import local_url
 
 _PATH: Final = "/v1/traces"
 _MARK: Final = "toolpulse_own_traces"
+_UPSTREAM_LOGIN: Final = "proxy-authorization"
 _MAX_BYTES: Final = 64 * 1024**2  # the most that OTLP advises a receiver to take
 _ANSWER_SECONDS: Final = 30
 
@@ -58,9 +59,7 @@ async def _hand_on(flow: http.HTTPFlow, host: str) -> None:
 
 
 def _post(request: http.Request, host: str) -> http.Response:
-    headers = {
-        name: value for name, value in request.headers.items() if not name.lower().startswith("proxy-")
-    }
+    headers = {name: request.headers[name] for name in request.headers if name.lower() != _UPSTREAM_LOGIN}
     with closing(HTTPConnection(host, request.port, timeout=_ANSWER_SECONDS)) as web:
         web.request("POST", _PATH, request.raw_content, headers)
         answer = web.getresponse()
