@@ -61,7 +61,7 @@ class Call(msgspec.Struct, kw_only=True, gc=False):
     skipped: str | None = None  # why the answer could not be read: "too_large", "binary" and the like
     carriers: tuple[str, ...] = ()  # where the answer was found, if a protocol has several places
     breaches: tuple[Breach, ...] = ()
-    masked: tuple[tuple[Side, str | None], ...] = ()  # fields whose values a fleet's sender has replaced
+    masked: tuple[tuple[Side, str | None], ...] = ()  # fields whose secrets have stand-ins
 
     @property
     def failed(self) -> bool:

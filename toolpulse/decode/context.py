@@ -9,9 +9,10 @@ from typing import Any, Final
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.config.settings import Settings
 from toolpulse.decode.content.bodies import Body
+from toolpulse.decode.echoes import remove_echoes
 from toolpulse.decode.labels import CALLER_LABELS, MAX_URL, error_text, label, shorten
 from toolpulse.decode.naming.namer import Namer
-from toolpulse.echoes import without_echoes
+from toolpulse.redact.fingerprints import META_KEY
 
 MAX_STATUS: Final = 999
 MAX_DURATION_MS: Final = 1e12
@@ -72,15 +73,13 @@ class Context:
                 setattr(call, key, text)
         mark_probe(call)
         if url := get("url"):
-            call.url = shorten(url, MAX_URL)
-        if error := get("error"):
-            call.error = error_text(without_echoes(error, call.request))
+            call.url = url
         if type(status := get("status")) is int and 0 < status <= MAX_STATUS:
             call.status = status
         if type(duration := get("duration_ms")) in (float, int) and 0 <= duration < MAX_DURATION_MS:
             call.duration_ms = float(duration)
-        if call.failed:  # its answer is not profiled, so this changes no statistic
-            call.response = without_echoes(call.response, call.request)
+        call.error = error_text(remove_echoes(call, get("error"), get(META_KEY)))
+        call.url = call.url and shorten(call.url, MAX_URL)
         return call
 
 

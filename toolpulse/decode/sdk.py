@@ -39,7 +39,7 @@ class SdkDecoder(RecordDecoder):
         fault = None
         try:
             if call.response is not UNKNOWN:
-                call.breaches = _breaches(meta, returned.value, call.response)
+                call.breaches = _breaches(meta, returned.value, answer.value)
         except ToolPulseError as error:
             fault = excerpt(str(error), MAX_ERROR)
         yield call

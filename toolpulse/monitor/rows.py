@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from toolpulse.calls import UNKNOWN, Call
-from toolpulse.echoes import without_echoes
 from toolpulse.profile import bins
 from toolpulse.profile.arrays import Array, widened
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import PROFILE_VERSION, Profile
 from toolpulse.profile.vocabulary import STORED_AS
-from toolpulse.redact import redact
+from toolpulse.redact import redact, without_echoes
+from toolpulse.redact.people import error_kind
 from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, TIME
 
 _COPIED: Final = [name for name in TABLES["calls"].schema.names if name in Call.__struct_fields__]
@@ -37,6 +37,8 @@ class Rows:
         nothing = [None] * len(calls)
         for name in _COPIED:
             columns[name] += nothing if name == "url" and not keep_urls else [getattr(c, name) for c in calls]
+        if not keep_urls:
+            columns["error"][-len(calls) :] = [call.error and error_kind(call.error) for call in calls]
         columns["shape_hash"] += map(_hex, profile.shapes.tolist()) if profile else nothing
         columns["empty"] += [content.empty for content in profile.contents] if profile else nothing
         columns["results"] += [content.results for content in profile.contents] if profile else nothing

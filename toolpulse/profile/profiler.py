@@ -12,6 +12,7 @@ from toolpulse.calls import UNKNOWN, Call
 from toolpulse.profile.answers import Contents, contents, is_error_body
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
+from toolpulse.profile.privacy import without_people
 from toolpulse.profile.rhythm import Beat, Rhythm
 from toolpulse.profile.tally import Tally
 from toolpulse.profile.vocabulary import YES, Aspect, Root, Vocabulary
@@ -72,6 +73,8 @@ class Profiler:
             start = part.stop
 
     def _profile(self, calls: Sequence[Call], times: Array, late: Array) -> Profile:
+        if self.shape_only:
+            calls = [without_people(call, self.vocabulary) for call in calls]
         beats = self.rhythm.follow(calls, times.tolist(), late.tolist())
         head, retry, place, wait, settled = (
             np.fromiter(map(attrgetter(name), beats), float, len(beats))

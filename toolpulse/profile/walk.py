@@ -18,9 +18,12 @@ from toolpulse.profile.formats import (
     shared_format,
 )
 from toolpulse.profile.keys import Admission, admit
+from toolpulse.profile.privacy import hide
 from toolpulse.profile.tally import Owners, Tally
 from toolpulse.profile.vocabulary import OTHER, YES, Aspect, Field, Signal
 from toolpulse.redact import names_secret
+from toolpulse.redact.pairs import arrays_without_secrets, objects_without_secrets
+from toolpulse.redact.stand_ins import FILLER
 
 MOST_ENUM_VALUES: Final = 32
 ENUM_TRIAL: Final = 150  # strings in which a field can turn out to be free text
@@ -77,6 +80,7 @@ class Walk:
 
     def _objects(self, field: Field, objects: list[dict[str, Any]], owners: Owners) -> None:
         keys: set[str] = set().union(*objects)
+        objects = objects_without_secrets(objects, keys, hide)
         learning = not field.folded and (
             not keys.issubset(field.children) or max(map(len, objects)) > field.widest
         )
@@ -130,7 +134,7 @@ class Walk:
     def _arrays(self, field: Field, arrays: list[list[Any]], owners: Owners) -> None:
         sizes = np.fromiter(map(len, arrays), np.intp, len(arrays))
         self._measure(field, Aspect.COUNT, Aspect.COUNT_STEP, sizes, owners)
-        self._descend(field, ITEM, arrays, owners.repeated(sizes))
+        self._descend(field, ITEM, arrays_without_secrets(arrays, hide), owners.repeated(sizes))
 
     def _descend(self, parent: Field, segment: int, groups: list[list[Any]], owners: Owners) -> None:
         if not len(owners.calls):
@@ -176,6 +180,10 @@ class Walk:
             self._enum(field, distinct, values, owners)
 
     def _enum(self, field: Field, distinct: list[str], values: list[str], owners: Owners) -> None:
+        if any(FILLER in value for value in distinct):  # a secret's stand-in is no value of the field
+            open_values = np.array([FILLER not in value for value in values])
+            values, owners = list(compress(values, open_values)), owners.where(open_values)
+            distinct = list(dict.fromkeys(values))
         signal = self.vocabulary.signal(field, Aspect.VALUE)
         on_trial = set(values[: max(0, ENUM_TRIAL - field.texts)])
         if on_trial:

@@ -16,6 +16,7 @@ from toolpulse.capture.proxy.own_traces import is_own_trace_export
 from toolpulse.capture.proxy_setup.bypass import BypassWatch
 from toolpulse.config import Settings
 from toolpulse.redact import scrub_url
+from toolpulse.redact.fingerprints import request_meta
 from toolpulse.spool.writer import SpoolWriter
 
 logger = logging.getLogger(__name__)
@@ -85,6 +86,7 @@ class Recorder:
             "method": request.method,
             "url": scrub_url(f"{request.scheme}://{authority}{request.path.removeprefix('*')}"),
             "request_headers": headers.kept(request.headers),
+            **request_meta(request.path, request.headers.fields),
             **self._labels,
             **headers.labels(own, request),
         }

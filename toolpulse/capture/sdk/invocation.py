@@ -13,11 +13,12 @@ from contextlib import suppress
 from typing import Any, Final, NamedTuple
 
 from toolpulse.capture.sdk import clients, hooks, scope
-from toolpulse.capture.sdk.arguments import Parameters, describe, masked
+from toolpulse.capture.sdk.arguments import Parameters, describe, masked, withheld_secrets
 from toolpulse.capture.sdk.expectation import ModelExpectation, SchemaExpectation
 from toolpulse.capture.sdk.hooks import NO_RESULT, Cancelled, Hook, Middleware, Stopped, ToolCall
 from toolpulse.capture.sdk.recording import destination, may_be_terminated
 from toolpulse.capture.sdk.snapshot import Snapshot, snapshot
+from toolpulse.redact.fingerprints import META_KEY, fingerprints
 from toolpulse.spool.records import Record
 
 KIND: Final = "sdk"
@@ -48,6 +49,8 @@ class Invocation:
         self.call = ToolCall(
             os.urandom(_ID_BYTES).hex(), tool.name, tool.parameters.named(args, kwargs), self._meta
         )
+        self._unrecorded = tool.parameters.unrecorded(args, kwargs)
+        self._secrets: set[str] = set()
         self.streamed: Snapshot | None = None  # a generator's items, in place of a result
         self._run = scope.current_run.get()
         self._parent = scope.Parent(self.call.id)
@@ -81,6 +84,7 @@ class Invocation:
             if destination().record:
                 clients.hook_imported(scope.raw_headers)
                 self._meta.update(scope.trace_labels(), id=call.id, tool=call.tool, time=time.time())
+                self._secrets = withheld_secrets(call.arguments, self._unrecorded)
                 self._request = snapshot(masked(call.arguments))
 
     def __enter__(self) -> None:
@@ -146,9 +150,11 @@ class Invocation:
         try:
             writer, meta, response = destination().writer, self._meta, _NO_BODY
             if error is not None:
-                meta["error"] = describe(error, self.call.arguments)
+                meta["error"] = describe(error, self.call.arguments, self._secrets)
             else:
                 response = self.streamed or snapshot(result)
+                if self._secrets:
+                    meta[META_KEY] = fingerprints(self._secrets)
                 if response.data and self._tool.expectation:
                     meta.update(self._check(result, response.data))
             if self.call.duration_ms is not None:

@@ -39,7 +39,7 @@ class _Line:
 
 
 class Recorder:
-    def __init__(self, writer: "SpoolWriter", labels: dict[str, str]) -> None:
+    def __init__(self, writer: "SpoolWriter", labels: dict[str, Any]) -> None:
         self._writer = writer
         self._connection = os.urandom(_ID_BYTES).hex()
         self._labels = labels

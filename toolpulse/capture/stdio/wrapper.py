@@ -101,6 +101,8 @@ def _relay(options: argparse.Namespace, to_server: int, from_server: int) -> Non
         signal.signal(number, signal.SIG_IGN)
     try:
         from toolpulse.capture.local import DATA_DIR_VARIABLE, process_labels, spool_writer
+        from toolpulse.redact.echoes import secrets_in
+        from toolpulse.redact.fingerprints import META_KEY, fingerprints
 
         from_file = _read_settings(options.config) if options.config else {}
         data_dir = options.data_dir or os.environ.get(DATA_DIR_VARIABLE) or from_file.pop("data_dir", None)
@@ -108,7 +110,8 @@ def _relay(options: argparse.Namespace, to_server: int, from_server: int) -> Non
         labels = {"environment": from_file["environment"]} if "environment" in from_file else {}
         labels |= process_labels() | {key: value for key, value in given.items() if value}
         labels["server"] = options.name or server_name(options.command)
-        recorder = Recorder(spool_writer(data_dir, options.ship_to), labels)
+        secrets = {META_KEY: fingerprints(secrets_in([options.command, dict(os.environ)]))}
+        recorder = Recorder(spool_writer(data_dir, options.ship_to), labels | secrets)
     except Exception as error:
         _complain(f"calls are not recorded: {error}")
         recorder = None

@@ -16,8 +16,11 @@ from toolpulse.decode.files.interfaces import FileFormat
 from toolpulse.decode.files.objects import split_objects
 from toolpulse.decode.files.source import DAMAGE, DamagedError, Source
 from toolpulse.decode.http.exchange import http_method
-from toolpulse.decode.labels import error_text, label
+from toolpulse.decode.labels import label
 from toolpulse.decode.naming.namer import parse_address
+from toolpulse.redact.echoes import secrets_in
+from toolpulse.redact.fingerprints import META_KEY, fingerprints
+from toolpulse.redact.urls import secrets_in_url
 from toolpulse.spool.records import Record
 
 SOURCE: Final = "log"
@@ -103,6 +106,7 @@ def _read_entry(text: str | None, source: Source, context: Context) -> Call | Re
         request, response = (_within_limits(body, limit, len(content)) for body in (request, response))
     if meta.get("method"):
         meta["method"] = http_method(meta["method"])
+    meta[META_KEY] = _fingerprints(meta)
     named = label(meta.get("tool"))
     if url := meta.get("url"):
         try:
@@ -119,12 +123,23 @@ def _read_entry(text: str | None, source: Source, context: Context) -> Call | Re
     return context.call(meta, source=SOURCE, request=request, response=response)
 
 
+def _fingerprints(entry: dict[str, Any]) -> list[str]:
+    """Of the secrets in what is not kept: the URL as it was, and any headers that the log has."""
+    url, secrets = entry.get("url"), set()
+    for key in ("headers", "request_headers"):
+        if key in entry:
+            secrets |= secrets_in(entry[key])
+    if isinstance(url, str) and ("?" in url or "@" in url):
+        secrets.update(secrets_in_url(url))
+    return fingerprints(secrets) if secrets else []
+
+
 def _to_be_named(entry: dict[str, Any], request: Body, response: Body) -> Record:
     """The protocols name it, as if it had come through the proxy."""
     meta: dict[str, Any] = {
         key: entry[key] for key in _SCALARS if not isinstance(entry.get(key, {}), dict | list)
     }
-    meta["error"] = error_text(entry.get("error"))
+    meta["error"], meta[META_KEY] = entry.get("error") or None, entry[META_KEY]
     return Record("http", meta | {"source": SOURCE, "request_body": request, "response_body": response})
 
 

@@ -5,6 +5,7 @@ from typing import Any, Final
 from urllib.parse import urlsplit
 
 from toolpulse.capture.proxy.hosts import Treatment, Treatments
+from toolpulse.redact.fingerprints import request_meta
 from toolpulse.spool.records import Record
 
 NOT_RECORDED: Final = "not_recorded"
@@ -13,8 +14,8 @@ PASSED_THROUGH: Final = "passed_through"
 Fields = Iterable[tuple[bytes, bytes]]
 
 
-def header_meta(request_fields: Fields, response_fields: Fields) -> dict[str, Any]:
-    """The labels and allow-listed headers."""
+def header_meta(url: str, request_fields: Fields, response_fields: Fields) -> dict[str, Any]:
+    """The labels, the allow-listed headers, and the fingerprints of the request's secrets."""
     # mitmproxy is slow to import, and call logs don't need it.
     from mitmproxy import http
 
@@ -22,6 +23,7 @@ def header_meta(request_fields: Fields, response_fields: Fields) -> dict[str, An
 
     request = http.Request("", 0, b"", b"", b"", b"", b"", http.Headers(request_fields), None, None, 0, None)
     return headers.labels(headers.strip_own(request), request) | {
+        **request_meta(url, request.headers.fields),
         "request_headers": headers.kept(request.headers),
         "response_headers": headers.kept(http.Headers(response_fields)),
     }

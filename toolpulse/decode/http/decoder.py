@@ -10,6 +10,7 @@ from toolpulse.decode.context import Context
 from toolpulse.decode.http.exchange import Exchange
 from toolpulse.decode.interfaces import Decoded, HttpProtocol, RecordDecoder
 from toolpulse.decode.labels import CALLER_LABELS, label
+from toolpulse.redact.fingerprints import META_KEY
 from toolpulse.spool.records import Record
 
 KINDS: Final = ("http", "http_chunk")
@@ -145,6 +146,7 @@ def _saved(stream: _Stream) -> dict[str, Any]:
     exchange = stream.exchange
     meta: dict[str, Any] = {key: exchange.meta[key] for key in _SAVED_FACTS if key in exchange.meta}
     meta |= {key: label(exchange.meta[key]) for key in ("tool", *CALLER_LABELS) if key in exchange.meta}
+    meta[META_KEY] = exchange.meta.get(META_KEY)
     meta["url"] = exchange.address.url
     meta["response_headers"] = {
         "content-encoding": label(exchange.response_headers.get("content-encoding")) or ""

@@ -10,6 +10,7 @@ from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
 from toolpulse.decode.http.operations import as_batch
 from toolpulse.decode.labels import CALLER_LABELS, label
+from toolpulse.redact.fingerprints import META_KEY
 
 Message = dict[str, Any]
 
@@ -34,6 +35,7 @@ class Peer(msgspec.Struct, kw_only=True):
 
 def labels_of(meta: dict[str, Any], session: str) -> dict[str, Any]:
     labels = {key: value for key in CALLER_LABELS if (value := label(meta.get(key)))}
+    labels |= {META_KEY: meta[META_KEY]} if META_KEY in meta else {}
     return ({"session": session} if session else {}) | labels | {"probe": meta.get("probe") is True}
 
 

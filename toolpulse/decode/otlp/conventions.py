@@ -12,6 +12,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from toolpulse.decode.labels import MAX_ERROR, MAX_LABEL, shorten
 from toolpulse.decode.otlp.wire import plain
 from toolpulse.redact import excerpt
+from toolpulse.redact.fingerprints import request_meta
 from toolpulse.spool.records import Record
 
 KIND: Final = "otlp"
@@ -24,6 +25,7 @@ MCP_CLIENT: Final = "mcp_client"
 MCP_SERVER: Final = "mcp_server"
 OPEN_INFERENCE: Final = "openinference"
 
+_HEADER: Final = "http.request.header."
 _MCP_CALL: Final = "tools/call"
 _HIDDEN: Final = "__REDACTED__"
 _DEFAULT_PORTS: Final = ("80", "443")
@@ -87,6 +89,7 @@ def _record(
         "agent": attributes.text("gen_ai.agent.name", "agent.name"),
         "response_is_json": "json" in (attributes.text("output.mime_type") or "") or None,
     }
+    meta |= request_meta(attributes.values.get("url.full", AnyValue()).string_value, _request_headers(span))
     service = resource.text("service.name")
     if kind != MCP_SERVER:  # whose resource is the tool, and not its caller
         meta["release"] = resource.text("service.version")
@@ -100,6 +103,13 @@ def _record(
         if len(body) > limit:
             bodies[side], meta[f"{side}_skipped"] = b"", "too_large"
     return Record(KIND, {key: value for key, value in meta.items() if value is not None}, **bodies)
+
+
+def _request_headers(span: Span) -> Iterator[tuple[bytes, bytes]]:
+    for pair in span.attributes:
+        if pair.key.startswith(_HEADER):
+            for value in pair.value.array_value.values or [pair.value]:
+                yield pair.key.removeprefix(_HEADER).encode(), value.string_value.encode()
 
 
 def _name_in(span_name: str, kind: str) -> str:

@@ -6,7 +6,6 @@ keyed hash, so equal values stay equal and others stay apart: retries and stuck 
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Final
@@ -17,14 +16,15 @@ from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbe
 from toolpulse.redact import (
     MAX_EXAMPLE_TEXT,
     MAX_SCANNED_TEXT,
-    NAME_KEYS,
     REDACTED,
     excerpt,
     is_card,
     is_secret_key,
-    names_secret,
     scrub_text,
+    secret_items,
+    secret_members,
 )
+from toolpulse.redact.stand_ins import STAND_IN
 
 SIDES: Final[tuple[Side, ...]] = ("request", "response")
 MARK_LENGTH: Final = 8
@@ -35,8 +35,6 @@ DATE_LENGTH: Final = 18  # the start of a text that makes it a local date or a m
 _LETTERS: Final = "ghijklmnopqrstuvwxyz"  # none that could make a word look hexadecimal
 _OPENINGS: Final = {"url": "s3://", "json": '["', "html": "<html"}
 _FIXED_FORMATS: Final = frozenset({"datetime", "datetime without zone", "date", "number"})
-# Most text is plain words, and scrubbing is slow. What has none of these cannot hold anything that it finds.
-_SUSPECT = re.compile(r"[@=:>_-]|\d[ \d]{12}|[A-Za-z0-9+/]{20}|[Bb](?i:earer|asic) |ya29\.|SG\.|eyJ")
 
 
 class Masker:
@@ -70,11 +68,10 @@ class Masker:
         return masked
 
     def _object(self, value: dict[str, Any], place: Path, secret: bool) -> dict[str, Any]:
-        # As in {"name": "Authorization", "value": "…"}.
-        names = [key for key, item in value.items() if key.lower() in NAME_KEYS and names_secret(item)]
+        paired = secret_members(value)
         masked = {}
         for key, item in value.items():
-            hides = secret or is_secret_key(key) or (bool(names) and key not in names)
+            hides = secret or is_secret_key(key) or key in paired
             shown = key
             if (clean := _scrubbed(key)) != key:
                 number = int.from_bytes(self._noise(key, 6))
@@ -84,12 +81,8 @@ class Masker:
         return masked
 
     def _array(self, items: list[Any], place: Path, secret: bool) -> list[Any]:
-        masked, named = [], False
-        for item in items:
-            masked.append(self._value(item, place, secret or named))
-            # As in ["Authorization", "…"] and ["curl", "--password", "…"].
-            named = names_secret(item)
-        return masked
+        paired = secret_items(items)
+        return [self._value(item, place, secret or number in paired) for number, item in enumerate(items)]
 
     def _text(self, text: str, secret: bool) -> str:
         if text == REDACTED or not text.strip():
@@ -156,9 +149,9 @@ def _format(text: str) -> str:
 
 
 def _scrubbed(text: str) -> str:
-    if not _SUSPECT.search(text):
-        return text
-    return _remembered_scrub(text) if len(text) <= REMEMBERED_LENGTH else scrub_text(text)
+    """The text as it is, if all its secrets have stand-ins already."""
+    scrubbed = _remembered_scrub(text) if len(text) <= REMEMBERED_LENGTH else scrub_text(text)
+    return text if scrubbed == text or scrubbed == STAND_IN.sub(REDACTED, text) else scrubbed
 
 
 def _as_in_breaches(place: Path) -> Path:

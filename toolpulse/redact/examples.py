@@ -1,0 +1,77 @@
+"""Examples of bodies, which keep each value's type and little else."""
+
+import json
+import math
+from itertools import islice
+from typing import Any, Final
+
+from toolpulse.redact.echoes import without_echoes
+from toolpulse.redact.forms import REDACTED, is_card
+from toolpulse.redact.names import MAX_KEY_TEXT, is_secret_key
+from toolpulse.redact.pairs import secret_items, secret_members
+from toolpulse.redact.text import MAX_SCANNED_TEXT, excerpt
+
+MAX_EXAMPLE_TEXT: Final = 200
+MAX_EXAMPLE_ITEMS: Final = 5
+MAX_EXAMPLE_KEYS: Final = 60
+MAX_EXAMPLE_DEPTH: Final = 12
+MAX_EXAMPLE_VALUES: Final = 400
+
+
+def redact(value: Any) -> Any:
+    """A small example of a JSON value that is fit to store. Whatever is shown keeps its type."""
+    return _Example().of(without_echoes(value, value), 0, secret=False)
+
+
+class _Example:
+    def __init__(self) -> None:
+        self._room = MAX_EXAMPLE_VALUES
+
+    def of(self, value: Any, depth: int, secret: bool) -> Any:
+        self._room -= 1
+        if isinstance(value, str):
+            return REDACTED if secret and value else self._text(value, depth)
+        if isinstance(value, dict):
+            return self._object(value, depth + 1, secret) if depth < MAX_EXAMPLE_DEPTH else {}
+        if isinstance(value, list | tuple):
+            return self._array(value, depth + 1, secret) if depth < MAX_EXAMPLE_DEPTH else []
+        if isinstance(value, bool):
+            return value
+        if isinstance(value, int):
+            return 0 if secret or is_card(value) else value
+        if isinstance(value, float) and math.isfinite(value):
+            return 0.0 if secret else value
+        return None
+
+    def _text(self, text: str, depth: int) -> str:
+        if len(text) <= MAX_SCANNED_TEXT and text.lstrip().startswith(("{", "[", '"')):
+            try:
+                nested = self.of(json.loads(text), depth + 1, secret=False)
+            except (ValueError, RecursionError):
+                pass
+            else:
+                text = json.dumps(nested, ensure_ascii=False)
+                return text if len(text) <= MAX_EXAMPLE_TEXT else text[: MAX_EXAMPLE_TEXT - 1] + "…"
+        return excerpt(text, MAX_EXAMPLE_TEXT)
+
+    def _object(self, value: dict[Any, Any], depth: int, secret: bool) -> dict[str, Any]:
+        members = [(str(key), item) for key, item in islice(value.items(), MAX_EXAMPLE_KEYS)]
+        paired = secret_members(dict(members))
+        example: dict[str, Any] = {}
+        for key, item in members:
+            if self._room <= 0:
+                break
+            shown = excerpt(key, MAX_KEY_TEXT)
+            if shown in example:
+                shown = f"{shown} {len(example)}"
+            example[shown] = self.of(item, depth, secret or key in paired or is_secret_key(key))
+        return example
+
+    def _array(self, items: list[Any] | tuple[Any, ...], depth: int, secret: bool) -> list[Any]:
+        example: list[Any] = []
+        paired = secret_items(items[:MAX_EXAMPLE_KEYS])
+        for place, item in enumerate(items[:MAX_EXAMPLE_ITEMS]):
+            if self._room <= 0:
+                break
+            example.append(self.of(item, depth, secret or place in paired))
+        return example
