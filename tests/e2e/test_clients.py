@@ -12,7 +12,8 @@ import pytest
 from tests.support.demo import rows
 from tests.support.programs import AGENT_PYTHON, ROOT, missing, require
 from tests.support.service import TOOLPULSE, Run, clean_environment, toolpulse
-from tests.support.upstream import PrivateCa, Upstream, wait_for
+from tests.support.upstream import PrivateCa, Upstream
+from tests.support.waiting import wait_for
 from toolpulse.capture.proxy_setup.refusals import recent_refusals
 
 GUIDE = (ROOT / "docs/clients.md").read_text()
