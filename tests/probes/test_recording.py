@@ -1,17 +1,23 @@
 """From runs to incidents, through the real spool and monitor."""
 
 import itertools
+import sys
 import time
 from contextlib import closing
 
+import msgspec
 import pytest
 
-from tests.support.probing import a_run, agent_file, file_runs, probe_of, settings_in
+from tests.support.probing import a_run, agent_file, file_runs, filed, probe_of, settings_in
 from tests.support.stored import query
+from toolpulse.capture.local import spool_writer
+from toolpulse.decode.probe_runs import as_record
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor import operations
-from toolpulse.probes import review
-from toolpulse.store.sqlite import probes
+from toolpulse.monitor.live import Live
+from toolpulse.monitor.monitor import open_monitor
+from toolpulse.probes import recording, review
+from toolpulse.store.sqlite import counters, probes
 from toolpulse.store.state import connect
 
 
@@ -102,3 +108,27 @@ def test_sql_keeps_the_runs_that_the_dashboard_lets_go(record, db, tmp_path, mon
     record("passed")
     assert db.execute("SELECT count(*) FROM probe_runs").fetchone()[0] == 2
     assert query(tmp_path / "data", "SELECT count(*) FROM probe_runs") == [(4,)]
+
+
+def test_a_run_is_stored_with_the_cursor_and_so_only_once(tmp_path, db):
+    settings, probe = settings_in(tmp_path), probe_of(tmp_path, agent_file())
+    recording.record(db, settings.data_dir, probe, a_run(probe, "passed", time.time()))
+    with open_monitor(settings, sends=False) as monitor, pytest.raises(SystemExit):
+        monitor.writes.append(lambda db: sys.exit())  # it dies within the commit
+        Live(monitor).step()
+    assert probes.latest_runs(db, *probe.key) == []
+    for _ in range(2):
+        filed(settings)
+        assert len(probes.latest_runs(db, *probe.key)) == 1
+        assert query(settings.data_dir, "SELECT count(*) FROM probe_runs") == [(1,)]
+    assert list(recording.unstored_runs(settings.data_dir)) == []
+
+
+@pytest.mark.parametrize("odd", [{"time": 1e300}, {"judge_input_tokens": 2**64 - 1}, {"outcome": "fine"}])
+def test_a_run_that_no_table_could_hold_is_counted_and_holds_up_no_other(tmp_path, db, odd):
+    settings, probe = settings_in(tmp_path), probe_of(tmp_path, agent_file())
+    good = a_run(probe, "passed", time.time())
+    spool_writer(settings.data_dir).append(as_record(msgspec.structs.replace(good, id="odd", **odd)))
+    file_runs(settings, (probe, good))
+    assert query(settings.data_dir, "SELECT id FROM probe_runs") == [(good.id,)]
+    assert counters.read(db)["dropped"] == {"bad_record": 1}

@@ -12,6 +12,7 @@ from tests.support.waiting import wait_for
 from toolpulse.calls import DAY, HOUR, MINUTE
 from toolpulse.probes import scheduler
 from toolpulse.probes.definitions.files import LOCK_FILE, needs_scheduler
+from toolpulse.probes.recording import unstored_runs
 from toolpulse.probes.scheduler import FIRST_RUN_SPREAD_SECONDS, RETIRE_AFTER_SECONDS, Scheduler
 from toolpulse.store.sqlite import counters, incidents, probes
 from toolpulse.store.state import connect
@@ -46,7 +47,8 @@ class Bench:
 
     @property
     def runs(self):
-        return probes.latest_runs(self.db, *ARR)
+        spooled = list(unstored_runs(self.settings.data_dir))[::-1]
+        return [run for run in spooled if (run.probe, run.environment) == ARR]
 
     @property
     def due_in(self):

@@ -12,11 +12,11 @@ from tests.support.upstream import Upstream
 from toolpulse.config import Settings
 from toolpulse.monitor.live import Live
 from toolpulse.monitor.monitor import open_monitor
+from toolpulse.probe_runs import CheckResult, ProbeRun
 from toolpulse.probes.definitions.loading import load
 from toolpulse.probes.recording import record
 from toolpulse.probes.runner import Runner
 from toolpulse.store.sqlite import incidents
-from toolpulse.store.sqlite.probes import CheckResult, ProbeRun
 from toolpulse.store.state import connect
 
 QUESTION = "What's the ARR for customer 4421?"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from toolpulse.cli.junit import TestCase
     from toolpulse.findings import Incident
-    from toolpulse.store.sqlite.probes import ProbeRun
+    from toolpulse.probe_runs import ProbeRun
 
 FAILED: Final = 1
 UNDECIDED: Final = 3

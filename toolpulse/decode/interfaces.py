@@ -11,9 +11,10 @@ from toolpulse.calls import Call, Condition
 from toolpulse.decode.content.sse import Event
 from toolpulse.decode.context import Context
 from toolpulse.decode.http.exchange import Exchange
+from toolpulse.probe_runs import ProbeRun
 from toolpulse.spool.records import Record
 
-Decoded = Call | Condition
+Decoded = Call | Condition | ProbeRun
 
 
 class Stateful(Protocol):

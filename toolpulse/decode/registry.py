@@ -11,12 +11,14 @@ from toolpulse.decode.mcp.http import McpHttp
 from toolpulse.decode.mcp.stdio import McpStdio
 from toolpulse.decode.models.protocol import ModelApis
 from toolpulse.decode.otlp.decoder import SpanDecoder
+from toolpulse.decode.probe_runs import ProbeRunDecoder
 from toolpulse.decode.sdk import SdkDecoder
 from toolpulse.decode.transcripts.calls import TranscriptDecoder
 
 # By the kind of record. The kinds `http` and `http_chunk` go to the protocols.
 DECODERS: Final[dict[str, DecoderFactory]] = {
     "condition": ConditionDecoder,
+    "probe_run": ProbeRunDecoder,
     "sdk": SdkDecoder,
     "otlp": SpanDecoder,
     "mcp_stdio": McpStdio,

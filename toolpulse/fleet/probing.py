@@ -1,7 +1,7 @@
 """Runs the probes, on whichever node holds the first partition.
 
-The scheduler works in the node's view, where it sees the whole fleet's incidents and calls. What it writes
-there is copied into the partition, which commits it and passes it on to the next holder.
+The scheduler works in the node's view, where it sees the whole fleet's incidents and calls. Its runs go
+through the node's spool like any call. Its schedule is copied into the partition, for the next holder.
 """
 
 import sqlite3
@@ -12,7 +12,7 @@ from typing import Final, Self
 
 from toolpulse.config import Settings
 from toolpulse.fleet.jetstream.leases import Lease
-from toolpulse.fleet.view.merging import PROBE_RUNS, PROBE_SCHEDULE, PROBE_TABLES, replace_rows, rows_of
+from toolpulse.fleet.view.merging import PROBE_SCHEDULE, replace_rows, rows_of
 from toolpulse.probes.definitions.files import needs_scheduler
 from toolpulse.store import state
 from toolpulse.store.sqlite import probes
@@ -20,7 +20,7 @@ from toolpulse.store.sqlite import probes
 LOOK_EVERY_SECONDS: Final = 2.0
 STOP_SECONDS: Final = 5.0
 
-# Held by whoever may write a view's probe tables: this module while it probes, and otherwise the view.
+# Held by whoever may write a view's schedule: this module while it probes, and otherwise the view.
 TABLES_LOCK: Final = threading.Lock()
 
 
@@ -48,9 +48,8 @@ class Probing:
             held.enter_context(TABLES_LOCK)
             self._view = held.enter_context(closing(state.connect(self._settings.data_dir)))
             with state.transaction(self._view):
-                for table in PROBE_TABLES:
+                for table in PROBE_SCHEDULE:
                     replace_rows(self._view, table, rows_of(self._db, table))
-                self._view.execute(f"UPDATE {PROBE_RUNS} SET copied = 1")
             self._held = held.pop_all()
         return self
 
@@ -61,14 +60,11 @@ class Probing:
                 self._scheduler.join(STOP_SECONDS)
 
     def collect(self) -> bool:
-        """Copies what the scheduler has written. True if there was anything."""
+        """Copies the schedule. True if it has changed."""
         self._keep_scheduling()
         with state.transaction(self._view), state.transaction(self._db):
             changed = [replace_rows(self._db, name, rows_of(self._view, name)) for name in PROBE_SCHEDULE]
-            for run in (runs := probes.runs_to_copy(self._view)):
-                probes.add_run(self._db, run)
-            probes.mark_copied(self._view, runs)
-        return any(changed) or bool(runs)
+        return any(changed)
 
     def _keep_scheduling(self) -> None:
         if time.monotonic() < self._look_at or (self._scheduler and self._scheduler.is_alive()):

@@ -26,7 +26,7 @@ def recorded(
 ) -> Iterator[Call | Condition]:
     """All that the files hold, and then the requests that they left unanswered."""
     yield from read_files(files, decoder, on_problem, on_progress)
-    yield from decoder.expire(math.inf)
+    yield from (item for item in decoder.expire(math.inf) if isinstance(item, Call | Condition))
 
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:

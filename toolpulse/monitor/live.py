@@ -13,6 +13,7 @@ from toolpulse.alerts.courier import Courier
 from toolpulse.calls import DAY, MINUTE, WINDOW, Call, Condition
 from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config import Settings
+from toolpulse.decode.interfaces import Decoded
 from toolpulse.decode.transcripts.calls import KIND as TRANSCRIPT
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor import checkpoint
@@ -21,6 +22,7 @@ from toolpulse.monitor.monitor import Monitor, open_monitor
 from toolpulse.monitor.rules import load_rules, rule_files
 from toolpulse.monitor.sampling import SAMPLED, Sampler
 from toolpulse.monitor.spans import SpanExporter
+from toolpulse.probe_runs import ProbeRun
 from toolpulse.spool.reader import Feed, SpoolReader
 from toolpulse.store.sqlite import checkpoints, counters, journal
 from toolpulse.store.state import transaction
@@ -120,7 +122,9 @@ class Live:
             pipeline.book.review(pipeline.clock)
         return caught_up
 
-    def _take_in(self, items: list[Call | Condition], now: float) -> None:
+    def _take_in(self, decoded: list[Decoded], now: float) -> None:
+        self.monitor.probe_runs += [item for item in decoded if isinstance(item, ProbeRun)]
+        items = [item for item in decoded if not isinstance(item, ProbeRun)]
         # Following a transcript goes back some hours, to calls that a replay may have stored before this run.
         old = [c for c in items if isinstance(c, Call) and c.source == TRANSCRIPT and c.time < self._began]
         if old:

@@ -18,6 +18,7 @@ from toolpulse.monitor import checkpoint
 from toolpulse.monitor.follower import follow_actions
 from toolpulse.monitor.pipeline import Pipeline, PipelineState
 from toolpulse.monitor.rules import load_rules
+from toolpulse.probe_runs import ProbeRun
 from toolpulse.store.sqlite import aliases, checkpoints, counters, incidents, journal, probes, tools
 from toolpulse.store.store import Store
 
@@ -52,6 +53,7 @@ class Monitor:
         self._decoder_state = checkpoints.get(db, checkpoint.MONITOR, checkpoint.DECODER)
         self.decoder = Decoder(settings, self._decoder_state)
         self.writes: list[Write] = []  # for the next commit's transaction
+        self.probe_runs: list[ProbeRun] = []  # for the next commit
         self._incidents: dict[str, Incident] = {}
         self._announcements: list[Announcement] = []
         self._unwritten: _Commit | None = None
@@ -74,7 +76,7 @@ class Monitor:
         pipeline.counts += self.decoder.take_counts()
         waiting = (self.writes, self._incidents, pipeline.counts, pipeline.journal, pipeline.rows.calls)
         changed = any(stream.changed for stream in pipeline.streams.values())
-        return any(waiting) or changed or probes.has_runs_to_copy(self.store.db)
+        return any(waiting) or changed or bool(self.probe_runs)
 
     def ingest(self, items: Sequence[Call | Condition]) -> None:
         self._follow_aliases(items)
@@ -131,7 +133,7 @@ class Monitor:
         # A dry run keeps quiet about what it finds, but must still take back an alert that is out.
         announcements = [news for news in announcements if self._sends or news.action == "resolve"]
 
-        probe_runs = probes.runs_to_copy(self.store.db)
+        probe_runs, self.probe_runs = self.probe_runs, []
 
         def write(db: sqlite3.Connection) -> None:
             for tool, environment in removed:
@@ -147,7 +149,7 @@ class Monitor:
                 counters.add(db, name, amount, label)
             tools.save(db, statuses)
             journal.append(db, reports)
-            probes.mark_copied(db, probe_runs)
+            probes.add_runs(db, probe_runs)
             enqueue(db, announcements, self.settings)
 
         commit = _Commit(pipeline.rows.take_frames() | probes.frames(probe_runs), [write, *self.writes])

@@ -1,10 +1,11 @@
-"""Stores a run, and tells the monitor what now holds. Every run states it afresh, so a lost record heals."""
+"""Spools a run, with the conditions that now hold. Every run states them afresh, so a lost record heals."""
 
 import sqlite3
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 
@@ -12,10 +13,14 @@ import msgspec
 
 from toolpulse.calls import Condition
 from toolpulse.capture.local import spool_writer
+from toolpulse.decode import probe_runs
+from toolpulse.probe_runs import ProbeRun
 from toolpulse.probes.definitions.probe import Probe
+from toolpulse.spool import folder as spool
+from toolpulse.spool.frames import read_frames
 from toolpulse.spool.records import Record
 from toolpulse.store.sqlite import probes
-from toolpulse.store.sqlite.probes import ProbeRun, ProbeState
+from toolpulse.store.sqlite.probes import ProbeState
 from toolpulse.store.state import transaction
 
 FAILED: Final = "probe_failed"
@@ -38,8 +43,20 @@ def record(db: sqlite3.Connection, data_dir: Path, probe: Probe, run: ProbeRun) 
         if not probe.definition.tools:
             state.seen_tools = list(dict.fromkeys(run.tools + state.seen_tools))[:MOST_SEEN_TOOLS]
         probes.save_state(db, state)
-        probes.add_run(db, run)
+    spool_writer(data_dir).append(probe_runs.as_record(run))
     state_conditions(data_dir, _conditions(probe, run, state))
+
+
+def unstored_runs(data_dir: Path) -> Iterator[ProbeRun]:
+    """Those that still wait in the spool, as they do while no monitor runs."""
+    folder = data_dir / "spool"
+    stored = spool.read_note(folder).cursors or {}
+    for name, stat in spool.list_segments(folder).items():
+        with suppress(FileNotFoundError):  # the monitor has stored it meanwhile
+            for frame in read_frames(folder / name, stored.get(name, 0), stat.st_size, sealed=False):
+                if frame.record and frame.record.kind == probe_runs.KIND:
+                    with suppress(ValueError, TypeError, KeyError):  # the monitor will count it
+                        yield probe_runs.from_record(frame.record)
 
 
 def describe(state: ProbeState, probe: Probe) -> ProbeState:

@@ -12,11 +12,12 @@ import msgspec
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident
+from toolpulse.probe_runs import ProbeRun
 from toolpulse.probes.definitions.probe import names_tool
 from toolpulse.probes.recording import FAILED
 from toolpulse.store.documents import iso
 from toolpulse.store.sqlite import actions, incidents, probes
-from toolpulse.store.sqlite.probes import ProbeRun, ProbeState
+from toolpulse.store.sqlite.probes import ProbeState
 
 FALSE_ALARM: Final = "false_alarm"
 LATER_RUNS_SHOWN: Final = 3
@@ -65,17 +66,23 @@ def run_document(run: ProbeRun) -> dict[str, Any]:
     return document | {"time": iso(run.time)}
 
 
-def histories(db: sqlite3.Connection, states: Sequence[ProbeState] | None = None) -> list[ProbeHistory]:
+def histories(
+    db: sqlite3.Connection, states: Sequence[ProbeState] | None = None, unstored: Sequence[ProbeRun] = ()
+) -> list[ProbeHistory]:
     states = probes.load_states(db) if states is None else states
     if not states:
         return []
     raised, marked = [each for each in incidents.load_all(db) if is_alarm(each)], false_alarms(db)
     alarms = Counter((each.tool, each.environment) for each in raised)
     false = Counter((each.tool, each.environment) for each in raised if each.id in marked)
-    keyed = (((state.probe, state.environment), state) for state in states)
-    return [
-        ProbeHistory(state, probes.latest_runs(db, *key), alarms[key], false[key]) for key, state in keyed
-    ]
+    found = []
+    for state in states:
+        key = (state.probe, state.environment)
+        runs = {run.id: run for run in unstored if (run.probe, run.environment) == key}
+        runs |= {run.id: run for run in probes.latest_runs(db, *key)}
+        latest = sorted(runs.values(), key=lambda run: -run.time)[: probes.RUNS_KEPT]
+        found.append(ProbeHistory(state, latest, alarms[key], false[key]))
+    return found
 
 
 def concerns(incident: Incident, state: ProbeState) -> bool:

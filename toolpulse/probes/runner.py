@@ -15,6 +15,7 @@ from toolpulse.config import Settings
 from toolpulse.decode.content.bodies import read_text
 from toolpulse.errors import ToolPulseError
 from toolpulse.incidents.policy import Policy
+from toolpulse.probe_runs import CheckResult, Outcome, ProbeRun
 from toolpulse.probes.checks.answer import check_answer
 from toolpulse.probes.checks.judge import Judge
 from toolpulse.probes.checks.observed_calls import CallObserver
@@ -25,7 +26,6 @@ from toolpulse.probes.targets.client import HttpClient, NoAnswerError
 from toolpulse.probes.targets.reply import Reply, ToolCall
 from toolpulse.probes.values import as_text
 from toolpulse.redact import redact
-from toolpulse.store.sqlite.probes import CheckResult, Outcome, ProbeRun
 
 ASK: Final = {"http": http.ask, "openai": chat.ask, "mcp": mcp.ask}
 MOST_TOOLS: Final = 50

@@ -99,6 +99,7 @@ def test_a_recorded_failure_is_marked_false_and_status_shows_the_rate(probe, tmp
     assert json.loads(probe("status", "--json")) == []
     write(tmp_path, agent_file(server.url))
     probe("run", "--record", status=1)
+    assert json.loads(probe("status", "--json"))[0]["last_run"]["outcome"] == "failed"  # with no monitor
     [incident] = filed(settings_in(tmp_path))
     assert "false alarm" in probe("mark-false", incident.id[:6], "--reason", "it rose")
     assert filed(settings_in(tmp_path))[0].resolution == "accepted"

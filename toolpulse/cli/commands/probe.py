@@ -17,8 +17,8 @@ from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
     from toolpulse.config import Settings
+    from toolpulse.probe_runs import ProbeRun
     from toolpulse.probes.definitions.probe import Probe
-    from toolpulse.store.sqlite.probes import ProbeRun
 
 
 Paths = Annotated[
@@ -105,6 +105,7 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
 
     Example: toolpulse probe status --json
     """
+    from toolpulse.probes.recording import unstored_runs
     from toolpulse.probes.review import histories
     from toolpulse.store import state
     from toolpulse.store.sqlite import probes
@@ -112,8 +113,9 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
     settings = settings_from(config, data_dir)
     if not has_data(settings.data_dir):
         return print_nothing(no_data(settings.data_dir), as_json)
+    unstored = list(unstored_runs(settings.data_dir))
     with closing(state.connect(settings.data_dir)) as db:
-        found, problems = histories(db), probes.load_problems(db)
+        found, problems = histories(db, unstored=unstored), probes.load_problems(db)
     for line in "\n".join(problems.values()).splitlines():
         output.note(line)
     if not found:

@@ -65,7 +65,7 @@ def read_files(
             if not done % PROGRESS_STEP:
                 on_progress(done, total)
             if isinstance(item, Record):
-                yield from decoder.decode([item])
+                yield from (each for each in decoder.decode([item]) if isinstance(each, Call | Condition))
             else:
                 yield item
         on_progress(total, total)

@@ -27,24 +27,21 @@ from toolpulse.store import state
 from toolpulse.store.layout import Layout
 from toolpulse.store.parquet import catalog
 from toolpulse.store.parquet.files import Files
-from toolpulse.store.parquet.tables import CALLS, PROBE_RUNS, TABLES
+from toolpulse.store.parquet.tables import CALLS, TABLES
 from toolpulse.store.sqlite import checkpoints, incidents, tools
 from toolpulse.store.store import Store
 
-# Which partition each row of a table goes to. A table that is not named here stays behind.
+# Which partition each row of a table goes to. Any other shared table goes by its column `tool`.
 _HOMES: Final = {
-    "incidents": "home(tool)",
-    "tools": "home(tool)",
-    "journal": "home(tool)",
     "aliases": "home(coalesce(tool, new))",
-    "alert_members": "home(tool)",
+    "probe_runs": "home(probe)",
     "alerts": "iif(id IN (SELECT alert_id FROM alert_members), :this, NULL)",
     "outbox": "(SELECT home(tool) FROM alerts WHERE id = alert_id)",
     "actions": ":this",
     "checkpoints": "iif(namespace GLOB 'stream *', home(json_extract(substr(namespace, 8), '$[0]')), :this)",
     "schema_files": ":this",
     "sqlite_sequence": ":this",
-} | dict.fromkeys(("counters", "alert_channels", *merging.PROBE_TABLES), str(PROBING_PARTITION))
+} | dict.fromkeys(("counters", "alert_channels", *merging.PROBE_SCHEDULE), str(PROBING_PARTITION))
 
 Home = Callable[[str], int]
 
@@ -119,11 +116,15 @@ def _refuse_shared_incidents(db: sqlite3.Connection, home: Home) -> None:
 def _keep_own_state(db: sqlite3.Connection, number: int, home: Home) -> None:
     db.create_function("home", 1, home, deterministic=True)
     present = [name for (name,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")]
+    homes = {
+        name: "home(tool)" for name in merging.shared_tables(db) if "tool" in merging.columns_of(db, name)
+    }
+    homes = {
+        name: rule for name, rule in homes.items() if name not in _HOMES
+    } | _HOMES  # these may look at the rest
     with state.transaction(db):
-        for table in [*_HOMES, *(name for name in present if name not in _HOMES)]:
-            db.execute(
-                f"DELETE FROM {table} WHERE {_HOMES.get(table, 'NULL')} IS NOT :this", {"this": number}
-            )
+        for table in [*(name for name in homes if name in present), *(set(present) - homes.keys())]:
+            db.execute(f"DELETE FROM {table} WHERE {homes.get(table, 'NULL')} IS NOT :this", {"this": number})
         saved = dict(checkpoints.items(db, checkpoint.MONITOR))
         checkpoints.delete_namespace(db, checkpoint.MONITOR)
         if blob := saved.get(checkpoint.PIPELINE):
@@ -156,7 +157,7 @@ def _deal_files(source: Files, parts: list[Files], home: Home) -> int:
             calls += frame.num_rows if table is CALLS else 0
             names: dict[int, list[str]] = {}
             for tool in pc.unique(frame["tool"]).to_pylist():
-                names.setdefault(PROBING_PARTITION if table is PROBE_RUNS else home(tool), []).append(tool)
+                names.setdefault(home(tool), []).append(tool)
             for number, own in names.items():
                 with (part := parts[number]).locked(), state.transaction(part.db):
                     staged = part.stage(table, frame.filter(pc.is_in(frame["tool"], pa.array(own))))

@@ -12,6 +12,7 @@ import sqlite3
 import uuid
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Final
 
 import msgspec
@@ -57,21 +58,15 @@ def newest_head(storage: Storage, partition: int) -> str | None:
 
 
 def open_head(storage: Storage, head: str) -> sqlite3.Connection:
-    db = sqlite3.connect(":memory:", isolation_level=None)
-    db.deserialize(_read(storage, head))
-    state.refuse_newer(db.execute("PRAGMA user_version").fetchone()[0], Path(head))
-    return db
+    """In today's format, perhaps without its checkpoints."""
+    db = _load_head(storage, head)
+    return db if _format(db) == state.format_version() else _upgraded(_with_checkpoints(storage, db))
 
 
 def open_whole(storage: Storage, head: str) -> sqlite3.Connection:
-    """The head with its checkpoints."""
-    db = open_head(storage, head)
-    for (name,) in db.execute("SELECT name FROM memory ORDER BY rowid").fetchall():
-        rows = msgspec.msgpack.decode(_read(storage, name), type=list[_Row])
-        db.executemany("DELETE FROM checkpoints WHERE namespace = ? AND key = ?", (row[:2] for row in rows))
-        db.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", (r for r in rows if r[2] is not None))
-    db.execute("DROP TABLE memory")
-    return db
+    """In today's format, with its checkpoints."""
+    db = _with_checkpoints(storage, _load_head(storage, head))
+    return db if _format(db) == state.format_version() else _upgraded(db)
 
 
 def is_import(head: str) -> bool:
@@ -80,10 +75,11 @@ def is_import(head: str) -> bool:
 
 
 def restore(storage: Storage, partition: int, head: str, folder: Path) -> set[str]:
-    """Makes a data folder where there is none. Returns the paths of its Parquet files."""
+    """Makes a data folder in the head's own format, which opening it upgrades. Returns its Parquet paths."""
     layout = Layout(folder)
     layout.root.mkdir(OWNER_ONLY_FOLDER, parents=True)
-    with closing(open_whole(storage, head)) as source, closing(sqlite3.connect(layout.state)) as db:
+    source = _with_checkpoints(storage, _load_head(storage, head))
+    with closing(source), closing(sqlite3.connect(layout.state)) as db:
         source.backup(db)
         files = catalog.live(db)
     for file in files:
@@ -174,6 +170,43 @@ class Snapshots:
             copy.execute(f"PRAGMA user_version = {state.format_version()}")
             copy.execute("COMMIT")
             return copy.serialize()
+
+
+def _load_head(storage: Storage, head: str) -> sqlite3.Connection:
+    db = sqlite3.connect(":memory:", isolation_level=None)
+    db.deserialize(_read(storage, head))
+    state.refuse_newer(_format(db), Path(head))
+    return db
+
+
+def _format(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _with_checkpoints(storage: Storage, db: sqlite3.Connection) -> sqlite3.Connection:
+    for (name,) in db.execute("SELECT name FROM memory ORDER BY rowid").fetchall():
+        rows = msgspec.msgpack.decode(_read(storage, name), type=list[_Row])
+        db.executemany("DELETE FROM checkpoints WHERE namespace = ? AND key = ?", (row[:2] for row in rows))
+        db.executemany(
+            "INSERT INTO checkpoints (namespace, key, value) VALUES (?, ?, ?)",
+            (row for row in rows if row[2] is not None),
+        )
+    db.execute("DROP TABLE memory")
+    return db
+
+
+def _upgraded(old: sqlite3.Connection) -> sqlite3.Connection:
+    """A copy for reading. It lists the same Parquet files, since only their owner may change those."""
+    new = sqlite3.connect(":memory:", isolation_level=None)
+    with closing(old), TemporaryDirectory() as folder:
+        files, layout = catalog.live(old), Layout(Path(folder))
+        old.execute("DELETE FROM files")
+        state.copy_state(old, layout.state)
+        with closing(state.connect(layout.root)) as db:
+            db.backup(new)
+    new.execute("DELETE FROM files")
+    catalog.record(new, files)
+    return new
 
 
 def _number(head: str) -> int:

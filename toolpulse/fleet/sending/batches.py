@@ -4,6 +4,7 @@ A sender sees only part of the traffic. So it leaves two steps of decoding to th
 the names of REST tools, and dropping a call's second report.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Final
 
@@ -18,9 +19,10 @@ from toolpulse.decode.interfaces import Decoded, RecordDecoder
 from toolpulse.decode.labels import label
 from toolpulse.decode.naming.namer import Address, Namer, parse_address
 from toolpulse.decode.naming.templates import Templates, tool_name
+from toolpulse.probe_runs import ProbeRun
 from toolpulse.spool.records import Record
 
-FORMAT: Final = 1
+FORMAT: Final = 2
 KIND: Final = "fleet_batch"
 BATCH_BYTES: Final = 512 * 1024  # before compression; a larger call goes on its own
 MAX_PACKED_BYTES: Final = 2**20 - 4096  # with its headers, within a NATS server's default `max_payload`
@@ -42,6 +44,7 @@ class _Batch(msgspec.Struct):
     calls: list[_Sent]
     conditions: list[Condition]
     counts: list[tuple[str, str, int]]  # of what the sender dropped or skipped
+    probe_runs: list[ProbeRun] = []
 
 
 _encode = msgspec.json.Encoder().encode
@@ -79,13 +82,13 @@ class BatchDecoder(RecordDecoder):
                 facts = (parse_address(call.url), call.tool.endswith(_ANSWERED), call.response)
                 call.tool = label(self._context.namer.tool(call.method, *facts)) or call.tool
             yield call
+        yield from batch.probe_runs
         yield from batch.conditions
 
 
 def pack(items: Iterable[Decoded], counts: Counts) -> Iterator[bytes]:
     """Messages that NATS will take. The calls must be masked already."""
-    calls: list[msgspec.Raw] = []
-    conditions: list[msgspec.Raw] = []
+    parts: defaultdict[type, list[msgspec.Raw]] = defaultdict(list)
     tally, size = [(*key, count) for key, count in counts.items()], 0
     for item in items:
         encoded = _encoded(item) if isinstance(item, Call) else _encode(item)
@@ -94,12 +97,12 @@ def pack(items: Iterable[Decoded], counts: Counts) -> Iterator[bytes]:
             encoded = _encoded(item)
             tally.append(("bodies_skipped", item.skipped, 1))
         if size and size + len(encoded) > BATCH_BYTES:
-            yield _packed(calls, conditions, [])
-            calls, conditions, size = [], [], 0
-        (calls if isinstance(item, Call) else conditions).append(msgspec.Raw(encoded))
+            yield _packed(parts, [])
+            parts, size = defaultdict(list), 0
+        parts[type(item)].append(msgspec.Raw(encoded))
         size += len(encoded)
     if size or tally:
-        yield _packed(calls, conditions, tally)
+        yield _packed(parts, tally)
 
 
 def unpacked_size(message: bytes) -> int:
@@ -118,5 +121,6 @@ def _fits(encoded: bytes) -> bool:
     return len(zstandard.compress(encoded, 1)) < MAX_PACKED_BYTES * 0.9
 
 
-def _packed(calls: list[msgspec.Raw], conditions: list[msgspec.Raw], counts: list[Any]) -> bytes:
-    return zstandard.compress(_encode({"calls": calls, "conditions": conditions, "counts": counts}), 1)
+def _packed(parts: Mapping[type, list[msgspec.Raw]], counts: list[Any]) -> bytes:
+    lists = {"calls": parts[Call], "conditions": parts[Condition], "probe_runs": parts[ProbeRun]}
+    return zstandard.compress(_encode(lists | {"counts": counts}), 1)

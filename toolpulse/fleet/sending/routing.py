@@ -5,7 +5,7 @@ import zlib
 from functools import lru_cache
 from typing import Final
 
-PROBING_PARTITION: Final = 0  # its holder runs the probes, and stores their runs
+PROBING_PARTITION: Final = 0  # its holder runs the probes, and stores their schedule
 
 _NAMED_BY_ADDRESS = re.compile(r"[A-Z][A-Z-]* ([^/ ]*)/")
 

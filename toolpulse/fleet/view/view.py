@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
@@ -26,8 +26,6 @@ from toolpulse.store.parquet.files import Files
 from toolpulse.store.sqlite import actions, checkpoints, counters, fleet
 from toolpulse.store.sqlite.actions import Action
 from toolpulse.store.store import CHECK_EVERY, GRACE_SECONDS
-
-SHARED_TABLES: Final = (*merging.JOINED, *merging.TOTALLED)
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +58,6 @@ class View:
         self.known: frozenset[requests.Identity] | None = None  # the actions in the heads, once they are read
         self._layout, self._storage, self._name = Layout(settings.data_dir), storage, settings.fleet.name
         self._parts = [_Part() for _ in range(settings.fleet.partitions)]
-        self._outdated = {*SHARED_TABLES, *merging.PROBE_TABLES}
         self._files_due = 0.0
         self._lost: set[str] = set()
 
@@ -70,6 +67,8 @@ class View:
             held.enter_context(writer_lock(self._layout))
             self._claim_folder()
             self._db.execute("PRAGMA synchronous = NORMAL")  # all that it writes can be read again
+            self._db.execute("PRAGMA foreign_keys = OFF")  # it fills tables in any order
+            self._outdated = merging.shared_tables(self._db)
             self._files = Files(self._db, self._layout)
             self._held = held.pop_all()
         return self
@@ -123,7 +122,7 @@ class View:
 
     def _read_head(self, part: _Part, head: str) -> None:
         with closing(snapshots.open_head(self._storage, head)) as db:
-            rows = {table: merging.rows_of(db, table) for table in (*SHARED_TABLES, *merging.PROBE_TABLES)}
+            rows = {table: merging.rows_of(db, table) for table in merging.shared_tables(db)}
             files, logged = catalog.live(db), actions.since(db)
         self._outdated.update(table for table in rows if rows[table] != part.rows.get(table))
         self._files_due = 0.0 if files != part.files else self._files_due
@@ -138,12 +137,12 @@ class View:
         for identity in sorted(everywhere.keys() - logged):
             if requests.log_once(self._db, action := everywhere[identity]) and action.action == purge.ACTION:
                 purge.purge_state(self._db, action)  # of the tables that are this node's own
-                self._outdated.update((*SHARED_TABLES, *merging.PROBE_TABLES))
+                self._outdated.update(merging.shared_tables(self._db))
 
     def _follow_tables(self) -> None:
-        # While this node runs the probes, its own tables are ahead of the head's.
+        # While this node runs the probes, its own schedule is ahead of the head's.
         with ExitStack() as held:
-            tables = self._outdated.intersection(SHARED_TABLES)
+            tables = self._outdated.difference(merging.PROBE_SCHEDULE)
             if probing.TABLES_LOCK.acquire(blocking=False):
                 held.callback(probing.TABLES_LOCK.release)
                 tables = set(self._outdated)

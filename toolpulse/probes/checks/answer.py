@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Final
 
 from toolpulse.calls import UNKNOWN, Breach, Call
 from toolpulse.decode.content.bodies import read_text
+from toolpulse.probe_runs import CheckResult
 from toolpulse.probes.checks.numbers import numbers_in
 from toolpulse.probes.checks.patterns import is_found
 from toolpulse.probes.definitions.model import NumberCheck
 from toolpulse.probes.definitions.probe import Probe
 from toolpulse.probes.values import as_text, value_at
-from toolpulse.store.sqlite.probes import CheckResult
 
 if TYPE_CHECKING:
     from toolpulse.detect.pins import Pin

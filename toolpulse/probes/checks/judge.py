@@ -9,11 +9,11 @@ from typing import Any, Final, Literal
 import msgspec
 
 from toolpulse.config.probes import JudgeSettings
+from toolpulse.probe_runs import CheckResult
 from toolpulse.probes.checks.answer import parsed, result
 from toolpulse.probes.targets import chat
 from toolpulse.probes.targets.client import HttpClient, NoAnswerError
 from toolpulse.probes.values import value_at
-from toolpulse.store.sqlite.probes import CheckResult
 
 MAX_ANSWER_CHARACTERS: Final = 40_000
 ANTHROPIC_VERSION: Final = "2023-06-01"

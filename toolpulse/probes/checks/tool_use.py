@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Final
 
+from toolpulse.probe_runs import CheckResult
 from toolpulse.probes.checks.answer import find_words, result
 from toolpulse.probes.definitions.model import Expect
 from toolpulse.probes.definitions.probe import names_tool
 from toolpulse.probes.targets.reply import ToolCall
 from toolpulse.probes.values import as_text
-from toolpulse.store.sqlite.probes import CheckResult
 
 CALLS_SHOWN: Final = 8
 

@@ -14,8 +14,8 @@ from toolpulse.calls import MINUTE
 from toolpulse.config import Settings
 from toolpulse.decode.content.bodies import media_type, read_body, read_text
 from toolpulse.decode.content.sse import EventParser
+from toolpulse.probe_runs import Outcome
 from toolpulse.probes.values import as_text
-from toolpulse.store.sqlite.probes import Outcome
 
 MAX_ANSWER_BYTES: Final = 4 * 2**20
 LONGEST_RETRY_AFTER: Final = MINUTE

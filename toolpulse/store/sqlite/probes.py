@@ -1,53 +1,22 @@
-"""Probes' schedules and runs. Any process records a run here, and the monitor copies it to Parquet."""
+"""Probes' schedules and totals, which the prober keeps, and their latest runs, which the monitor adds."""
 
 import sqlite3
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Final, Literal
+from typing import TYPE_CHECKING, Any, Final
 
 import msgspec
 
+from toolpulse.probe_runs import ProbeRun
 from toolpulse.store.state import transaction
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 RUNS_KEPT: Final = 100  # of each probe, besides those that an incident set off; Parquet has them all
-MOST_COPIED: Final = 1000
 # A probe stands where a tool would in incidents, mutes, routes and `[tools]`, under this prefix.
 PREFIX: Final = "probe:"
 
 _CAUSE: Final = "json_extract(body, '$.incident_id')"
-
-CheckVerdict = Literal["passed", "failed", "unknown"]
-Outcome = Literal["passed", "failed", "unknown", "timeout", "rate_limited", "error"]
-
-
-class CheckResult(msgspec.Struct, frozen=True):
-    check: str  # its key in the probe file
-    verdict: CheckVerdict
-    expected: str
-    got: str
-
-
-class ProbeRun(msgspec.Struct, kw_only=True):
-    """One run of one probe, free of secrets. The details are those of its last attempt."""
-
-    id: str
-    time: float
-    probe: str
-    environment: str
-    agent: str | None = None
-    outcome: Outcome
-    summary: str = ""
-    attempts: list[Outcome] = []
-    duration_ms: float | None = None
-    trace_id: str = ""
-    answer: str | None = None
-    tools: list[str] = []  # those that it was seen to call
-    checks: list[CheckResult] = []
-    incident_id: str | None = None  # the incident that set it off
-    judge_input_tokens: int = 0
-    judge_output_tokens: int = 0
 
 
 class ProbeState(msgspec.Struct, kw_only=True):
@@ -92,13 +61,15 @@ def delete_state(db: sqlite3.Connection, state: ProbeState) -> None:
     db.execute("DELETE FROM probes WHERE probe = ? AND environment = ?", (state.probe, state.environment))
 
 
-def add_run(db: sqlite3.Connection, run: ProbeRun) -> None:
-    key = (run.probe, run.environment)
-    db.execute("INSERT INTO probe_runs VALUES (?, ?, ?, ?, 0, ?)", (run.id, *key, run.time, _json(run)))
-    db.execute(
-        f"DELETE FROM probe_runs WHERE copied AND {_CAUSE} IS NULL AND id IN (SELECT id FROM probe_runs "
+def add_runs(db: sqlite3.Connection, runs: Sequence[ProbeRun]) -> None:
+    db.executemany(
+        "INSERT OR REPLACE INTO probe_runs (id, probe, environment, time, body) VALUES (?, ?, ?, ?, ?)",
+        ((run.id, run.probe, run.environment, run.time, _json(run)) for run in runs),
+    )
+    db.executemany(
+        f"DELETE FROM probe_runs WHERE {_CAUSE} IS NULL AND id IN (SELECT id FROM probe_runs "
         "WHERE probe = ? AND environment = ? ORDER BY time DESC LIMIT -1 OFFSET ?)",
-        (*key, RUNS_KEPT),
+        {(run.probe, run.environment, RUNS_KEPT) for run in runs},
     )
 
 
@@ -112,20 +83,6 @@ def latest_runs(
 
 def runs_set_off_by(db: sqlite3.Connection, incident_id: str) -> list[ProbeRun]:
     return _runs(db.execute(f"SELECT body FROM probe_runs WHERE {_CAUSE} = ?", (incident_id,)))
-
-
-def has_runs_to_copy(db: sqlite3.Connection) -> bool:
-    return db.execute("SELECT 1 FROM probe_runs WHERE NOT copied LIMIT 1").fetchone() is not None
-
-
-def runs_to_copy(db: sqlite3.Connection) -> list[ProbeRun]:
-    return _runs(
-        db.execute("SELECT body FROM probe_runs WHERE NOT copied ORDER BY time LIMIT ?", (MOST_COPIED,))
-    )
-
-
-def mark_copied(db: sqlite3.Connection, runs: Sequence[ProbeRun]) -> None:
-    db.executemany("UPDATE probe_runs SET copied = 1 WHERE id = ?", [(run.id,) for run in runs])
 
 
 def frames(runs: Sequence[ProbeRun]) -> "dict[str, pa.Table]":

@@ -7,6 +7,7 @@ from typing import Final, get_args
 from prometheus_client.core import Metric
 
 from toolpulse.config import Settings
+from toolpulse.probe_runs import Outcome
 from toolpulse.probes.review import histories
 from toolpulse.store.sqlite import probes
 from toolpulse.store.state import connect
@@ -22,7 +23,7 @@ def probe_metrics(settings: Settings) -> Iterator[Metric]:
     totals = (
         ((*key, outcome), each.state.totals.get(outcome, 0))
         for key, each in found.items()
-        for outcome in get_args(probes.Outcome)
+        for outcome in get_args(Outcome)
     )
     yield counter("probe_runs", "Runs of the probe, by outcome.", [*PROBE, "outcome"], totals)
     tokens = (((*key, side), n) for key, each in found.items() for side, n in each.state.judge_tokens.items())
