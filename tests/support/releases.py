@@ -22,9 +22,10 @@ from toolpulse.monitor.monitor import open_monitor
 
 HEALTHY, BROKEN, MUTED = "healthy", "broken", "muted"
 SPOOLED_CALLS = 3
+QUEUED_RUN = "queued"
 
 
-def fingerprint(data_dir, view, columns):
+def fingerprint(data_dir, view, columns, rows=rows):
     listed = ", ".join(f'"{column}"' for column in columns)
     texts = sorted(
         map(repr, rows(data_dir, f"SELECT COLUMNS(*)::VARCHAR FROM (SELECT {listed} FROM {view})"))
@@ -32,12 +33,25 @@ def fingerprint(data_dir, view, columns):
     return {"rows": len(texts), "sha256": hashlib.sha256("\n".join(texts).encode()).hexdigest()}
 
 
-def views(data_dir):
+def views(data_dir, rows=rows):
     found = {}
     for (view,) in rows(data_dir, "SELECT view_name FROM duckdb_views() WHERE NOT internal ORDER BY 1"):
         columns = [name for name, *_ in rows(data_dir, f"DESCRIBE {view}")]
-        found[view] = {"columns": columns, "held": fingerprint(data_dir, view, columns)}
+        found[view] = {"columns": columns, "held": fingerprint(data_dir, view, columns, rows)}
     return found
+
+
+def queue_probe_run(db, at):
+    """As format 1 left one for the monitor."""
+    run = {"id": QUEUED_RUN, "time": at, "probe": "probe:a/b", "environment": "default", "outcome": "passed"}
+    run |= {
+        "attempts": ["passed"],
+        "checks": [{"check": "contains", "verdict": "passed", "expected": "é", "got": "é"}],
+    }
+    db.execute(
+        "INSERT INTO probe_runs VALUES (:id, :probe, :environment, :time, 0, :body)",
+        run | {"body": json.dumps(run)},
+    )
 
 
 def command(data_dir, *arguments):
