@@ -70,7 +70,9 @@ def test_streams_baselines_incidents_keys_accepts_and_mutes_carry_on(held, versi
         fleet.run("accept", fleet.incident_of(BROKEN))
         resolved = wait_for(lambda: keys_of(fleet.pagerduty, "resolve"), what="the old page's end")
         assert resolved == {dedup_key for _, dedup_key in held["open_keys"]}
-        assert rows(fleet.data_dir, "SELECT count(*), count(DISTINCT id) FROM calls") == [(stored, stored)]
+        assert rows(fleet.data_dir, "SELECT count(*), count(DISTINCT (tool, session)) FROM calls") == [
+            (stored, stored)
+        ]
         assert rows(fleet.data_dir, "SELECT id FROM probe_runs") == [(QUEUED_RUN,)] * (version == 1)
     assert_paged_once(fleet.pagerduty, HEALTHY)
     assert len(keys_of(fleet.pagerduty, "trigger") - resolved) == 1
