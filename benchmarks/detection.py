@@ -17,7 +17,7 @@ from statistics import median
 from benchmarks.simulation import START, Bench, Change, changed, fail, set_field, traffic
 from toolpulse.calls import DAY, Call
 from toolpulse.detect import reach
-from toolpulse.detect.phrases import duration
+from toolpulse.wording import duration
 
 WEEK = 7 * DAY
 WARM_UP = 8 * DAY
@@ -53,8 +53,8 @@ def simulate(per_day: int, tools: int, weeks: float, breaks: int) -> Results:
         for onset in sorted(rng.uniform(START + WARM_UP, end) for _ in range(math.ceil(breaks / tools))):
             bench.run(calls_between(per_day, seed, done, onset))
             done = onset
-            [stream] = bench.pipeline.streams.values()
-            for claim in stream.status().reach:
+            [tool] = bench.pipeline.tools.values()
+            for claim in tool.status().reach:
                 results.stated[claim.change].append(claim.seconds or math.inf)
             for name in BREAKS:
                 later = calls_between(per_day, seed, onset, onset + reach.HORIZON)

@@ -49,12 +49,12 @@ def fill(folder: Path, tools: int, per_day: int) -> None:
         for batch in batches(traffic(per_day, DAYS, seed=1, answer=record_of(FIELDS), tool="tool0")):
             monitor.ingest(batch)
         monitor.commit()
-        [stream] = monitor.pipeline.streams.values()
-        blobs = dict(checkpoints.items(monitor.store.db, checkpoint.namespace("tool0", stream.environment)))
+        [first] = monitor.pipeline.tools.values()
+        blobs = dict(checkpoints.items(monitor.store.db, checkpoint.namespace("tool0", first.environment)))
         for number in range(1, tools):
-            stream.watch.state = msgspec.structs.replace(stream.watch.state, tool=f"tool{number}")
-            renamed = blobs | checkpoint.take_changes(stream)
-            space = checkpoint.namespace(f"tool{number}", stream.environment)
+            first.detection.state = msgspec.structs.replace(first.detection.state, tool=f"tool{number}")
+            renamed = blobs | checkpoint.of(first)
+            space = checkpoint.namespace(f"tool{number}", first.environment)
             monitor.store.commit({}, lambda db, s=space, b=renamed: checkpoint.write(db, s, b))
 
 
@@ -67,11 +67,11 @@ def restart(folder: Path) -> dict[str, object]:
             calls = traffic(
                 CALLS_PER_DAY, WINDOW / DAY, window, answer=record_of(FIELDS), cycles=False, start=start
             )
-            for tool, _ in list(monitor.pipeline.streams):
+            for tool, _ in list(monitor.pipeline.tools):
                 renamed = [msgspec.structs.replace(call, tool=tool, id=tool + call.id) for call in calls]
                 monitor.ingest(renamed)
             began = time.monotonic()
-            monitor.pipeline.advance(start + WINDOW)
+            monitor.changes.add(monitor.pipeline.advance(start + WINDOW))
             closes.append(time.monotonic() - began)
             monitor.commit()
             commits.append(time.monotonic() - began - closes[-1])

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import count
@@ -11,6 +12,7 @@ from toolpulse.calls import DAY, HOUR, Call
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.monitor.batches import batches
+from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.pipeline import Pipeline
 from toolpulse.monitor.rules import load_rules
 
@@ -153,24 +155,24 @@ class Bench:
 
     def __init__(self, settings: Settings | None = None, pipeline: Pipeline | None = None) -> None:
         self.pipeline = pipeline or Pipeline(load_rules(settings or Settings()))
-        self.announcements: list[Any] = []
+        self.counts: Counter[tuple[str, str]] = Counter()
+        self.stored_calls = 0
         self._incidents: dict[str, Incident] = {}
 
     def run(self, calls: Iterable[Call]) -> "Bench":
         for batch in batches(calls):
-            self.pipeline.ingest(batch, math.inf)
-            self.pipeline.rows.take_frames()
-        if faults := [
-            stage
-            for (name, stage), times in self.pipeline.counts.items()
-            if name == "monitor_errors" and times
-        ]:
+            self.keep(self.pipeline.ingest(batch, math.inf))
+        if faults := [stage for (name, stage) in self.counts if name == "monitor_errors"]:
             raise RuntimeError(f"the monitor failed in {faults}")
+        return self
+
+    def keep(self, changes: Changes) -> "Bench":
+        """Stands in for a commit."""
+        self.counts += changes.counts
+        self.stored_calls += changes.rows.calls
+        self._incidents |= changes.incidents
         return self
 
     def incidents(self, *severities: str) -> list[Incident]:
         """By default, the pages and warnings."""
-        changes, announcements = self.pipeline.book.take_changes()
-        self._incidents |= {incident.id: incident for incident in changes}
-        self.announcements += announcements
         return [i for i in self._incidents.values() if i.severity in (severities or ("page", "warning"))]

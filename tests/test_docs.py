@@ -11,7 +11,7 @@ import toolpulse
 from tests.support.programs import ROOT
 from toolpulse.cli.app import build
 from toolpulse.config import Settings
-from toolpulse.detect.registry import DETECTORS
+from toolpulse.detect.detectors import DETECTORS
 
 PAGES = {
     str(page.relative_to(ROOT)): page.read_text(encoding="utf-8")

@@ -1,14 +1,20 @@
 """What the monitor concludes: findings, incidents and the state of each tool. Times are epoch seconds."""
 
+import re
+from collections.abc import Iterable
 from typing import Any, Final, Literal
+from zlib import crc32
 
 import msgspec
 
 from toolpulse.calls import DAY, DEFAULT_ENVIRONMENT, Severity, Side
+from toolpulse.kinds import kind_of
 
 RANK: Final[dict[Severity, int]] = {"notice": 0, "warning": 1, "page": 2}
 # A finding that is left alone for this long becomes the new normal.
 ADOPTION: Final[dict[Severity, int]] = {"page": 3 * DAY, "warning": DAY, "notice": DAY}
+UNDO_WITHIN: Final = 3 * DAY  # of an accept. The baseline must still hold the time before the change
+SERVER_KINDS: Final = ("server_down", "server_version")
 
 Ending = Literal["healed", "accepted", "adopted", "retired"]
 Origin = Literal["tool", "caller", "unclear"]
@@ -32,9 +38,11 @@ class Finding(msgspec.Struct, kw_only=True):
     summary: str  # one sentence
     before: str = ""  # a few words each, such as "number" and "string"
     after: str = ""
-    share: float | None = None  # of calls since the onset
+    share: float | None = None  # of `calls`
     baseline_share: float | None = None
-    calls: int = 0  # since the onset
+    calls: int = 0  # from the onset to the last bad call
+    last_bad_at: float | None = None  # set once clean calls have followed it
+    clean_calls: int = 0
     agents: list[str] = []
     traces: list[str] = []  # a few trace ids of bad calls
     # The test's numbers. `baseline` and `observed`, where present, map outcomes to shares, in display order.
@@ -42,21 +50,52 @@ class Finding(msgspec.Struct, kw_only=True):
     covers: list[str] = []  # further fields that the same change took
     origin: Origin = "unclear"
     origin_reason: str = ""
+    exemption: str = ""  # why it is quieter than its kind
     muted: bool = False
+    shadow: bool = False  # its tool is in shadow mode
+
+    @property
+    def revision(self) -> str:
+        """Names the finding as it reads now. It changes when the finding comes to be about something more."""
+        about = (self.covers, self.after if self.share is None else "")
+        return f"{self.id}.{crc32(repr(about).encode()):08x}"
+
+    @property
+    def aspect(self) -> str | None:
+        """The aspect of a field that shows the change in the view `outcomes`."""
+        aspect: str | None = self.evidence.get("aspect", kind_of(self.kind).aspect)
+        return None if aspect == "latency" else aspect
+
+    @property
+    def server(self) -> str | None:
+        """An MCP tool is named `SERVER/TOOL`, and a finding about the server itself is under its name."""
+        if self.kind in SERVER_KINDS:
+            return self.tool
+        server = self.tool.rpartition("/")[0]
+        return server if server and not re.search(r"\s|^\w+:\D", server) else None
+
+
+def on_one_server(first: Finding, second: Finding) -> bool:
+    return bool(first.host and first.host == second.host) or bool(
+        first.server and first.server == second.server
+    )
 
 
 class Report(msgspec.Struct, frozen=True):
-    """A finding as detection sees it at one moment, before the user's settings apply."""
+    """Says that a finding holds, or with its `ended_at` that it no longer does. No rule has applied yet."""
 
     time: float
     finding: Finding
     onset_call: int = 0  # how many calls the tool had had by the onset
     calls_so_far: int = 0
     related: tuple[str, ...] = ()  # tools that wrap this one, or that it wraps
+    adoptable: bool = False
+    is_news: bool = True  # it opened, rose, grew or ended, and more than its numbers have changed
+    idle_since: float | None = None  # the tool had no calls from then until the onset
 
 
 class Incident(msgspec.Struct, kw_only=True):
-    """The findings of one tool that belong together, likely cause first."""
+    """The findings that belong together. The worst that is still wrong comes first, and gives it its tool."""
 
     id: str  # stable, so it serves as the dedup key
     tool: str
@@ -76,17 +115,18 @@ class Incident(msgspec.Struct, kw_only=True):
     shadow: bool = False  # recorded, never sent
     findings: list[Finding] = []
 
+    @property
+    def tools(self) -> list[str]:
+        return list(dict.fromkeys([self.tool, *(finding.tool for finding in self.findings)]))
 
-class Announcement(msgspec.Struct, frozen=True):
-    """News about an incident that channels should hear.
+    @property
+    def open_findings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.ended_at is None]
 
-    `trigger` comes when it first reaches warning, and again if it rises to page. `update` says that it
-    gained findings, and must not page anyone again. `resolve` only follows a trigger.
-    """
 
-    action: Literal["trigger", "update", "resolve"]
-    time: float
-    incident: Incident
+def loudest(findings: Iterable[Finding]) -> Severity:
+    severities: list[Severity] = ["notice", *(finding.severity for finding in findings)]
+    return max(severities, key=RANK.__getitem__)
 
 
 class Reach(msgspec.Struct, frozen=True):

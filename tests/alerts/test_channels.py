@@ -37,27 +37,27 @@ class TestContract:
         return [(sent.state, sent.attempts) for sent in status.deliveries(outbox.db, "inc-search")]
 
     def test_a_page_names_the_change_and_links_to_it_and_resolves(self, outbox, receiver):
-        outbox.send("trigger", incident())
+        outbox.send(incident())
         page = json.dumps(receiver.events[0])
         for fact in ("search", "results[*].rank", "number", "string", "researcher", "FROM calls", "100%"):
             assert fact in page
         assert "http://127.0.0.1:9470/incidents/inc-search" in page
         assert not any(map(receiver.is_resolve, receiver.events))
-        outbox.send("resolve", healed(incident()))
+        outbox.send(healed(incident()))
         assert receiver.is_resolve(receiver.events[-1])
         assert self.states(outbox) == [("delivered", 1), ("delivered", 1)]
 
     @pytest.mark.parametrize("code", [302, 401, 404, 429, 500, 503])
     def test_a_passing_failure_is_retried_and_the_resolve_waits(self, outbox, receiver, code):
         receiver.script.extend([Reply(code)] * 2)
-        outbox.announce("trigger", incident())
-        outbox.send("resolve", healed(incident()))
+        outbox.commit(incident())
+        outbox.send(healed(incident()))
         assert [receiver.is_resolve(event) for event in receiver.events] == [False, True]
         assert self.states(outbox) == [("delivered", 3), ("delivered", 1)]
 
     def test_a_rejected_message_is_not_retried_and_is_shown(self, outbox, receiver):
         receiver.script.append(Reply(400, "bad event"))
-        outbox.send("trigger", incident())
+        outbox.send(incident())
         assert self.states(outbox) == [("failed", 1)]
         [channel] = status.channels(outbox.db)
         assert (channel.failed, channel.pending, channel.last_error) == (1, 0, "HTTP 400 bad event")
@@ -65,7 +65,7 @@ class TestContract:
     def test_secrets_reach_neither_the_store_nor_the_log(self, outbox, receiver, caplog, tmp_path):
         caplog.set_level(logging.DEBUG)
         receiver.script.extend([Reply(404, f"Cannot POST {receiver.path} with {receiver.secret}")] * 3)
-        outbox.announce("trigger", incident())
+        outbox.commit(incident())
         outbox.deliver(1)
         assert "HTTP 404" in caplog.text
         assert receiver.secret not in caplog.text + "".join(outbox.db.iterdump())
@@ -74,18 +74,18 @@ class TestContract:
         text = "😀<!channel>\x1b[2J\x00\n" * 2000
         findings = [replace(incident().findings[0], summary=text[:3000], field=text[:300])] * 30
         odd = {"title": text, "story": text, "sql": text, "agents": [text] * 3, "findings": findings}
-        outbox.send("trigger", *(incident(f"{n}{text[:500]}", id=f"i{n}", **odd) for n in range(25)))
+        outbox.send(*(incident(f"{n}{text[:500]}", id=f"i{n}", **odd) for n in range(25)))
         assert status.channels(outbox.db)[0].delivered == 1
 
     def test_an_incident_with_the_least_detail_is_accepted(self, outbox, receiver):
-        outbox.send("trigger", incident(title="", story="", sql="", host=None, agents=[], findings=[]))
+        outbox.send(incident(title="", story="", sql="", host=None, agents=[], findings=[]))
         assert self.states(outbox) == [("delivered", 1)]
 
 
 def test_an_update_never_pages_again_even_after_a_resolve_by_hand(outbox, pagerduty):
-    outbox.send("trigger", incident())
+    outbox.send(incident())
     pagerduty.open.clear()
-    outbox.send("update", incident(title="more"))
+    outbox.send(incident(title="more"))
     [page] = pagerduty.pages
     assert (page["dedup_key"], page["payload"]["severity"]) == ("inc-search", "critical")
 
@@ -94,9 +94,9 @@ def test_alertmanager_hears_again_while_an_alert_is_open_with_the_same_labels(tm
     with Alertmanager() as receiver:
         outbox = Outbox(tmp_path, alertmanager=receiver.settings | {"labels": {"team": "agents"}})
         outbox.deliver(1)
-        outbox.announce("trigger", incident())
+        outbox.commit(incident())
         outbox.deliver(150)
-        outbox.announce("resolve", healed(incident(title="other")))
+        outbox.commit(healed(incident(title="other")))
         outbox.deliver(150)
     assert [receiver.is_resolve(event) for event in receiver.events] == [False, False, False, True]
     labels = {
@@ -114,7 +114,7 @@ def test_each_alertmanager_gets_every_message_on_its_own(tmp_path):
     with Alertmanager() as down, Alertmanager() as up:
         down.script.extend([Reply(503)] * 100)
         outbox = Outbox(tmp_path, alertmanager={"urls": [down.url, up.url.replace("//", "//me:pw@")]})
-        outbox.send("trigger", incident())
+        outbox.send(incident())
     assert [(c.channel, c.pending) for c in status.channels(outbox.db)] == [
         ("alertmanager", 1),
         ("alertmanager.2", 0),
@@ -125,7 +125,7 @@ def test_each_alertmanager_gets_every_message_on_its_own(tmp_path):
 def test_text_from_tools_never_reaches_slack_as_markup(tmp_path):
     text = "<!channel> <http://x.example|click>"
     with Slack() as slack:
-        Outbox(tmp_path, slack=slack.settings).send("trigger", incident(title=text, story=text, sql=text))
+        Outbox(tmp_path, slack=slack.settings).send(incident(title=text, story=text, sql=text))
     [event] = slack.events
     markup = [e["text"] for b in event["blocks"] for e in b.get("elements", []) if e["type"] == "mrkdwn"]
     assert markup == ["<http://127.0.0.1:9470/incidents/inc-search|Open the incident>"]
@@ -136,7 +136,7 @@ def test_text_from_tools_never_reaches_slack_as_markup(tmp_path):
 def test_a_webhook_keeps_its_id_over_retries(tmp_path):
     with Webhook() as webhook:
         webhook.script.append(Reply(500))
-        Outbox(tmp_path, webhook=webhook.settings).send("trigger", incident())
+        Outbox(tmp_path, webhook=webhook.settings).send(incident())
     first, second = (json.loads(post.body) for post in webhook.posts)
     assert first == second
     assert first["incidents"][0]["opened_at"] == "2026-05-26T03:17:13.000+00:00"

@@ -40,7 +40,7 @@ def history(tmp_path, outbox):
     ]
     with stored.open_store(tmp_path) as store:
         store.commit({"calls": pa.concat_tables(batches), "examples": stored.frame("examples", examples)})
-    outbox.send("trigger", incident())
+    outbox.send(incident())
     actions.append(outbox.db, "mute", actor="oncall", target="inc-search", reason="asked", at=START + 60)
 
 

@@ -38,5 +38,5 @@ def test_the_proxy_variables_count_unless_they_name_toolpulse(tmp_path, monkeypa
 def test_a_proxy_in_the_settings_is_used(tmp_path, pagerduty):
     proxy, pagerduty.path = pagerduty.url, "http://127.0.0.1:1/enqueue"  # as a proxy sees the request
     outbox = Outbox(tmp_path, pagerduty=pagerduty.settings | {"url": pagerduty.path}, proxy=proxy)
-    outbox.send("trigger", incident())
+    outbox.send(incident())
     assert len(pagerduty.pages) == 1

@@ -50,7 +50,7 @@ def test_a_test_that_nobody_would_hear_is_refused(alert):
 def test_status_shows_what_waits_and_why(alert, tmp_path):
     with Slack() as slack:
         slack.script.extend([Reply(503, "busy")] * 20)
-        Outbox(tmp_path, slack=slack.settings).send("trigger", incident())
+        Outbox(tmp_path, slack=slack.settings).send(incident())
     [channel] = json.loads(alert("status", "--json").stdout)
     assert (channel["channel"], channel["pending"], channel["last_error"]) == ("slack", 1, "HTTP 503 busy")
     assert channel["last_error_at"].endswith("+00:00")

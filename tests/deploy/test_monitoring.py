@@ -45,13 +45,13 @@ def test_every_alert_is_tested_and_documented():
 def test_alerts_sent_straight_to_alertmanager_page_once_and_resolve(tmp_path):
     with PagerDuty() as pagerduty, alertmanager(tmp_path, pagerduty) as manager:
         outbox = Outbox(tmp_path / "data", alertmanager={"urls": [str(manager.base_url)]})
-        outbox.send("trigger", incident(severity="warning"))
-        outbox.send("trigger", incident())
+        outbox.send(incident(severity="warning"))
+        outbox.send(incident())
         [page] = pagerduty.wait_for(1)
-        outbox.send("trigger", incident("fetch"))
+        outbox.send(incident("fetch"))
         [alert] = manager.get("/api/v2/alerts").json()
         assert alert["annotations"]["summary"].startswith("2 tools on api.example")
-        outbox.send("resolve", healed(incident()), healed(incident("fetch")))
+        outbox.send(healed(incident()), healed(incident("fetch")))
         wait_for(lambda: not pagerduty.open)
     assert page["payload"]["summary"] == "search: `results[*].rank` changed from number to string"
     assert page["client_url"] == "http://127.0.0.1:9470/incidents/inc-search"

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.simulation import changed, set_field
-from tests.support.scenes import ONSET, healthy, run
+from tests.support.histories import ONSET, healthy, run
 
 BREAK = set_field("position", str)
 

@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from benchmarks.simulation import changed, each_item, fail, set_field
-from tests.support.scenes import ONSET, broken, healthy, loud, run, steady
+from tests.support.histories import ONSET, broken, healthy, loud, run, steady
 from toolpulse.calls import DAY, HOUR, MINUTE
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from benchmarks.simulation import START, changed, fail, set_field, traffic
-from tests.support.scenes import ONSET, broken, healthy, loud, run, steady
+from tests.support.histories import ONSET, broken, healthy, loud, run, steady
 from toolpulse.calls import DAY, HOUR, MINUTE, UNKNOWN, Call
 
 

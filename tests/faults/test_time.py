@@ -16,8 +16,8 @@ from tests.support.faults import (
     settings_of,
 )
 from tests.support.shipping import spool
-from toolpulse.alerts.lane import Lane
 from toolpulse.alerts.routing import Routing
+from toolpulse.alerts.worker import ChannelWorker
 from toolpulse.calls import DAY, HOUR, MINUTE
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.demo.receiver import Reply
@@ -35,12 +35,12 @@ class World:
     @contextmanager
     def monitor(self):
         [(name, channel)] = Routing(self.settings).channels.items()
-        self._lane = Lane(name, channel, self.settings, lambda: self.elapsed)
+        self._worker = ChannelWorker(name, channel, self.settings, lambda: self.elapsed)
         with open_monitor(self.settings, sends=True) as monitor:
             self._live = live.Live(monitor)
             yield
             monitor.commit()
-        self._lane.sender.close()
+        self._worker.sender.close()
 
     def run(self, seconds, calls=1, broken=False, step=2 * MINUTE):
         for _ in range(int(seconds // step)):
@@ -49,7 +49,7 @@ class World:
             self.sent += [(record.meta["session"],) for record in records]
             spool(self.data_dir, records)
             self._live.step()
-            self._lane.step(self._live.monitor.store.db)
+            self._worker.step(self._live.monitor.store.db)
 
     def kinds(self):
         assert not counted(self.data_dir, "monitor_errors")

@@ -68,7 +68,7 @@ def recording(data):
     with saved(data, "recording") as path, contextlib.suppress(ToolPulseError):
         items = list(read_files([path], decoder, lambda problem: None, lambda done, total: None))
         rows.add_calls([item for item in items if isinstance(item, Call)], None, keep_urls=True)
-    rows.take_frames()
+    rows.frames()
     assert not decoder.take_counts()["dropped", "bad_record"]
 
 

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks.simulation import changed, each_item, set_field
-from tests.support.scenes import ONSET, after, before, healthy, write_log
+from tests.support.histories import ONSET, after, before, healthy, write_log
 from toolpulse.calls import HOUR
 from toolpulse.cli.app import build
 from toolpulse.errors import ToolPulseError

@@ -5,9 +5,9 @@ import msgspec
 import pytest
 
 from benchmarks.simulation import START, Bench, changed, fail, set_field
-from tests.support.scenes import ONSET, after, before, broken, healthy, loud, run, settings, steady
+from tests.support.histories import ONSET, after, before, broken, healthy, loud, run, settings, steady
 from toolpulse.calls import DAY, HOUR, Call
-from toolpulse.detect.watch import Watch
+from toolpulse.detect.detection import Detection
 from toolpulse.monitor.links import Links
 
 
@@ -17,7 +17,7 @@ def troubled():
 
 
 def essentials(bench):
-    bench.pipeline.finish()
+    bench.keep(bench.pipeline.finish(list(bench.pipeline.tools)))
     return [
         (
             i.id,
@@ -38,7 +38,7 @@ def test_incidents_are_the_same_wherever_the_batches_are_cut(largest):
         bench.run(calls[:size])
         calls = calls[size:]
         if calls:
-            bench.pipeline.advance(calls[0].time)  # a live monitor's tick
+            bench.keep(bench.pipeline.advance(calls[0].time))  # a live monitor's tick
     whole = essentials(run(troubled()))
     assert len(whole) == 2
     assert essentials(bench) == whole
@@ -49,7 +49,7 @@ def test_an_accepted_change_is_normal_and_another_break_on_the_same_field_pages(
     calls = changed(calls, set_field("position", lambda _: None), ONSET + 4 * HOUR)
     bench = run(before(calls, ONSET + HOUR))
     [first] = bench.incidents()
-    bench.pipeline.end_findings({first.findings[0].id}, "accepted", ONSET + HOUR)
+    bench.keep(bench.pipeline.accept({first.findings[0].id}, ONSET + HOUR))
     accepted, second = bench.run(after(calls, ONSET + HOUR)).incidents()
     assert accepted.resolution == "accepted"
     assert (second.severity, second.findings[0].after) == ("page", "null")
@@ -59,7 +59,7 @@ def test_an_accepted_change_is_normal_and_another_break_on_the_same_field_pages(
 def test_an_accepted_error_rate_still_pages_when_it_gets_worse():
     calls = changed(changed(healthy(), fail, ONSET, share=0.2), fail, ONSET + 5 * HOUR)
     bench = run(before(calls, ONSET + 2 * HOUR))
-    bench.pipeline.end_findings({bench.incidents()[0].findings[0].id}, "accepted", ONSET + 2 * HOUR)
+    bench.keep(bench.pipeline.accept({bench.incidents()[0].findings[0].id}, ONSET + 2 * HOUR))
     assert [
         page.paged_at > ONSET + 5 * HOUR for page in bench.run(after(calls, ONSET + 2 * HOUR)).incidents()
     ] == [False, True]
@@ -75,48 +75,53 @@ def test_late_calls_teach_but_do_not_alert():
     calls = broken(set_field("position", str), lasting=HOUR / 2)
     bench = run(after(calls, ONSET + 4 * HOUR, ONSET + 5 * HOUR)).run(before(calls, ONSET + 3 * HOUR))
     assert bench.incidents() == []
-    assert bench.pipeline.counts["late_calls", ""] == len(before(calls, ONSET + 3 * HOUR))
+    assert bench.counts["late_calls", ""] == len(before(calls, ONSET + 3 * HOUR))
     bench.run(changed(after(calls, ONSET + 5 * HOUR), set_field("price", str), 0))
     assert loud(bench.incidents()[0]) == [("type", "items[*].price", "page")]
 
 
-def test_a_future_time_is_clamped():
+@pytest.mark.parametrize(("now", "analysed"), [(START, True), (START + DAY, False)])
+def test_a_future_time_is_taken_as_now_and_only_analysed_in_live_traffic(now, analysed):
     pipeline = Bench(settings()).pipeline
-    pipeline.ingest([Call(id="1", source="log", time=START + DAY, tool="t")], now=START)
-    assert (pipeline.clock, pipeline.counts["future_calls", ""]) == (START, 1)
+    pipeline.resume(START)
+    call = Call(id="1", source="log", time=START + 9 * DAY, tool="t")
+    changes = pipeline.ingest([call], now)
+    assert (call.time, changes.rows.calls, changes.counts["future_calls", ""]) == (now, 1, 1)
+    assert bool(pipeline.tools) is analysed
 
 
 @pytest.mark.parametrize("step", [DAY, -DAY])
 def test_downtime_or_a_stepped_clock_is_no_silence_and_breaks_are_still_caught(step):
     bench = run(before(healthy(), ONSET))
-    bench.pipeline.resume(ONSET + step, backwards=True)
+    bench.keep(bench.pipeline.resume(ONSET + step, backwards=True))
     later = changed(after(healthy(), ONSET), set_field("position", str), ONSET + HOUR)
     bench.run(msgspec.structs.replace(call, time=call.time + step) for call in later)
     assert [loud(incident) for incident in bench.incidents()] == [[("type", "items[*].position", "page")]]
 
 
 def test_tools_past_the_cap_are_stored_and_counted_until_an_idle_one_makes_room():
-    pipeline = Bench(settings(detection={"max_tools": 2})).pipeline
-    pipeline.ingest([Call(id=name, source="log", time=START, tool=name) for name in "abcd"], math.inf)
-    assert (len(pipeline.streams), pipeline.rows.calls, pipeline.counts["overflow", "tools"]) == (2, 4, 2)
-    pipeline.ingest([Call(id="e", source="log", time=START + 9 * DAY, tool="e")], math.inf)
-    assert [tool for tool, _ in pipeline.streams] == ["b", "e"]
+    bench = Bench(settings(detection={"max_tools": 2}))
+    bench.run(Call(id=name, source="log", time=START, tool=name) for name in "abcd")
+    assert (len(bench.pipeline.tools), bench.stored_calls, bench.counts["overflow", "tools"]) == (2, 4, 2)
+    bench.run([Call(id="e", source="log", time=START + 9 * DAY, tool="e")])
+    assert [tool for tool, _ in bench.pipeline.tools] == ["b", "e"]
 
 
 def test_probe_calls_are_stored_but_stay_out_of_the_baseline():
-    pipeline = Bench(settings()).pipeline
-    pipeline.ingest([Call(id="1", source="log", time=START, tool="t", probe=True)], math.inf)
-    assert (pipeline.rows.calls, pipeline.streams) == (1, {})
+    bench = Bench(settings()).run([Call(id="1", source="log", time=START, tool="t", probe=True)])
+    assert (bench.stored_calls, bench.pipeline.tools) == (1, {})
 
 
 def test_a_fault_in_analysis_loses_no_call_and_logs_no_body(monkeypatch, caplog):
     def explode(self, calls):
         raise KeyError(calls[0].response)
 
-    monkeypatch.setattr(Watch, "observe", explode)
+    monkeypatch.setattr(Detection, "profile", explode)
     pipeline = Bench(settings()).pipeline
-    pipeline.ingest([Call(id="1", source="log", time=START, tool="t", response="swordfish")], math.inf)
-    assert (pipeline.rows.calls, pipeline.counts["monitor_errors", "analysis"]) == (1, 1)
+    changes = pipeline.ingest(
+        [Call(id="1", source="log", time=START, tool="t", response="swordfish")], math.inf
+    )
+    assert (changes.rows.calls, changes.counts["monitor_errors", "analysis"]) == (1, 1)
     assert "KeyError" in caplog.text
     assert "swordfish" not in caplog.text
 

@@ -2,7 +2,7 @@ from collections import Counter
 
 from tests.support.demo import rows
 from tests.support.faults import answered, counted, learn, settings_of
-from tests.support.scenes import steady
+from tests.support.histories import steady
 from tests.support.shipping import spool
 from toolpulse.monitor import live, sampling
 from toolpulse.monitor.monitor import open_monitor
@@ -53,7 +53,7 @@ def test_a_monitor_that_samples_counts_every_call_and_still_pages(tmp_path, monk
     ]
     totals = "SELECT tool, sum(calls), sum(errors) FROM windows GROUP BY ALL ORDER BY ALL"
     assert rows(data_dir, totals) == [("busy", 200 + 980, 10), ("quiet", 200 + 20, 0)]
-    assert rows(data_dir, "SELECT tool FROM incidents WHERE severity = 'page' ORDER BY ALL") == [
+    assert rows(data_dir, "SELECT tool FROM findings WHERE severity = 'page' ORDER BY ALL") == [
         ("busy",),
         ("quiet",),
     ]

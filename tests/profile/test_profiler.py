@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import scenes
+from tests.support import histories
 from toolpulse.calls import Call
+from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.pipeline import Pipeline
 from toolpulse.monitor.rules import load_rules
 from toolpulse.profile.profiler import Profiler
@@ -86,11 +87,12 @@ def test_profiles_merge_the_same_however_calls_are_batched(bodies, data):
 
 
 def last_schemas(batches):
-    pipeline = Pipeline(load_rules(scenes.settings()))
+    pipeline = Pipeline(load_rules(histories.settings()))
+    changes = Changes()
     for calls in batches:
-        pipeline.ingest(calls, float("inf"))
-    assert not +pipeline.counts
-    rows = pipeline.rows.take_frames()["windows"].to_pylist()
+        changes.add(pipeline.ingest(calls, float("inf")))
+    assert not +changes.counts
+    rows = changes.rows.frames()["windows"].to_pylist()
     return {row["window_start"].timestamp(): json.loads(row["response_schema"] or "null") for row in rows}
 
 

@@ -11,8 +11,8 @@ from tests.support.demo import rows
 from tests.support.faults import CALLS_TO_PAGE, answered, assert_paged_once, counted, pages_about, settings_of
 from tests.support.releases import BROKEN, HEALTHY, MUTED, SPOOLED_CALLS, fingerprint
 from tests.support.shipping import spool
-from toolpulse.alerts.lane import Lane
 from toolpulse.alerts.routing import Routing
+from toolpulse.alerts.worker import ChannelWorker
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.monitor.live import Live
 from toolpulse.monitor.monitor import open_monitor
@@ -39,13 +39,13 @@ def held(sample, monkeypatch):
 def watch(data_dir, pagerduty):
     settings = settings_of(data_dir, pagerduty)
     [(name, channel)] = Routing(settings).channels.items()
-    lane = Lane(name, channel, settings, time.monotonic)
+    worker = ChannelWorker(name, channel, settings, time.monotonic)
     with open_monitor(settings, sends=True) as monitor:
         Live(monitor).step()
         monitor.commit()
         for _ in range(3):
-            lane.step(monitor.store.db)
-    lane.sender.close()
+            worker.step(monitor.store.db)
+    worker.sender.close()
     assert not counted(data_dir, "monitor_errors") and not counted(data_dir, "dropped")
 
 

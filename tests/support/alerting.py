@@ -1,16 +1,16 @@
-"""Incidents to announce, and an outbox to announce them to."""
+"""Incidents, and an outbox to commit them to."""
 
 import threading
 from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from toolpulse.alerts.courier import Courier
-from toolpulse.alerts.lane import Lane
-from toolpulse.alerts.outbox import enqueue
+from toolpulse.alerts.dispatcher import Dispatcher
+from toolpulse.alerts.outbox import Outbox as RealOutbox
 from toolpulse.alerts.routing import Routing
+from toolpulse.alerts.worker import ChannelWorker
 from toolpulse.config import Settings
-from toolpulse.findings import Announcement, Finding, Incident
+from toolpulse.findings import Finding, Incident
 from toolpulse.store.state import connect, transaction
 
 START = 1_779_765_420.0  # 2026-05-26 03:17:00 UTC
@@ -48,7 +48,9 @@ def incident(tool="search", *, at=START, severity="page", **changes):
         sql="SELECT *\nFROM calls",
         findings=[finding],
     )
-    return replace(made, **changes)
+    made = replace(made, **changes)
+    finding.host, finding.environment = made.host, made.environment
+    return made
 
 
 def healed(opened):
@@ -56,39 +58,42 @@ def healed(opened):
 
 
 class Outbox:
-    """A real outbox whose lanes run on a clock that the test moves."""
+    """A real outbox whose workers run on a clock that the test moves."""
 
     def __init__(self, folder, **alerts):
         self.settings = Settings(data_dir=folder, alerts=alerts)
         self.db = connect(folder)
-        self.now = 0.0
+        self.now, self.incidents, self._outbox = 0.0, {}, RealOutbox(self.settings)
         channels = Routing(self.settings).channels.items()
-        self.lanes = [Lane(name, channel, self.settings, lambda: self.now) for name, channel in channels]
+        self.workers = [
+            ChannelWorker(name, channel, self.settings, lambda: self.now) for name, channel in channels
+        ]
 
-    def announce(self, action, *incidents):
-        news = [Announcement(action, each.resolved_at or each.opened_at, each) for each in incidents]
+    def commit(self, *changed):
+        """As the monitor does it. The incidents of earlier commits stay as they were."""
+        self.incidents |= {each.id: each for each in changed}
         with transaction(self.db):
-            enqueue(self.db, news, self.settings)
+            self._outbox.reconcile(self.db, self.incidents.values())
 
     def deliver(self, seconds=10):
         for _ in range(seconds):
-            for lane in self.lanes:
-                while lane.step(self.db):
+            for worker in self.workers:
+                while worker.step(self.db):
                     pass
             self.now += 1
 
-    def send(self, action, *incidents):
-        self.announce(action, *incidents)
+    def send(self, *changed):
+        self.commit(*changed)
         self.deliver()
 
 
 @contextmanager
-def running_courier(settings):
-    stop, courier = threading.Event(), Courier(settings)
-    thread = threading.Thread(target=courier.run, args=(stop,))
+def running_dispatcher(settings):
+    stop, dispatcher = threading.Event(), Dispatcher(settings)
+    thread = threading.Thread(target=dispatcher.run, args=(stop,))
     thread.start()
     try:
-        yield courier
+        yield dispatcher
     finally:
         stop.set()
         thread.join()

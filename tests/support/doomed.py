@@ -20,7 +20,7 @@ def serve_until_step(settings, fatal_step):
         return lambda *arguments, **options: step() or function(*arguments, **options)
 
     def commit_in_steps(self):
-        if self.monitor.pipeline.rows.calls:
+        if self.monitor.changes.rows.calls:
             for name in ("fsync", "replace", "unlink"):
                 setattr(os, name, after_a_step(getattr(os, name)))
             self.monitor.store.db.set_trace_callback(lambda statement: statement == "COMMIT" and step())

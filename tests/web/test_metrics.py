@@ -42,7 +42,7 @@ def busy(tmp_path_factory):
     quiet = [incident("shadow", shadow=True), incident("new", severity="notice"), healed(incident("old"))]
     for each in (incident(), incident("slow", severity="warning"), muted, *quiet):
         incidents.save(db, each)
-    outbox.announce("trigger", incident())
+    outbox.commit(incident())
     counters.add(db, "dropped", 7, "expired")
     counters.add(db, "late_calls", 2)
     counters.add(db, "something-new", 4, "x")

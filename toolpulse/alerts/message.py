@@ -1,12 +1,14 @@
 """What a channel is told, before it is put in that channel's format."""
 
 import uuid
+from collections.abc import Iterable
 from typing import Final, Literal
 
 import msgspec
 
 from toolpulse.calls import Severity
-from toolpulse.findings import Incident
+from toolpulse.findings import RANK, Incident, on_one_server
+from toolpulse.incidents.story import as_alerted
 
 # `join` says that more tools broke. `update` is any other change, and must not page anyone again.
 Action = Literal["trigger", "join", "update", "resolve"]
@@ -33,9 +35,18 @@ class Message(msgspec.Struct, kw_only=True):
     @property
     def escalated(self) -> bool:
         """Whether this ends a warning only because a page has taken its place."""
-        return self.action == "resolve" and any(
-            incident.resolved_at is None and incident.severity != self.severity for incident in self.incidents
-        )
+        ongoing = (as_alerted(incident) for incident in self.incidents)
+        return self.action == "resolve" and any(i and RANK[i.severity] > RANK[self.severity] for i in ongoing)
+
+
+def broken_tools(incidents: Iterable[Incident]) -> list[str]:
+    """The tools of one server that are as badly off as their incident. A wrapper is not one more."""
+    tools = []
+    for incident in incidents:
+        findings = incident.findings if incident.resolved_at else incident.open_findings
+        worst = [finding for finding in findings if finding.severity == incident.severity]
+        tools += [incident.tool, *(finding.tool for finding in worst if on_one_server(finding, worst[0]))]
+    return list(dict.fromkeys(tools))
 
 
 def alert_key(incident: Incident) -> str:
@@ -57,5 +68,5 @@ def message_about(incident: Incident, action: Action = "trigger") -> Message:
         host=incident.host,
         started_at=started_at,
         incidents=[incident],
-        tools=[incident.tool],
+        tools=broken_tools([incident]),
     )

@@ -29,9 +29,8 @@ def next_queued(db: sqlite3.Connection, channel: str) -> Queued | None:
     return Queued(*row) if row else None
 
 
-def open_alerts(db: sqlite3.Connection, channel: str) -> list[int]:
-    rows = db.execute("SELECT id FROM alerts WHERE channel = ? AND closed_at IS NULL", (channel,))
-    return [alert_id for (alert_id,) in rows]
+def newest_id(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT coalesce(max(id), 0) FROM outbox").fetchone()[0])
 
 
 def record(db: sqlite3.Connection, channel: str, queued: Queued | None, outcome: Outcome, now: float) -> None:
@@ -39,7 +38,7 @@ def record(db: sqlite3.Connection, channel: str, queued: Queued | None, outcome:
     state = None
     with transaction(db):
         if queued:
-            hopeless = outcome.final or now - queued.queued_at > GIVE_UP_SECONDS
+            hopeless = outcome.final or (now - queued.queued_at > GIVE_UP_SECONDS and _is_over(db, queued))
             state = "delivered" if outcome.error is None else "failed" if hopeless else "pending"
             db.execute(
                 """UPDATE outbox SET attempts = attempts + 1, error = :error, state = :state,
@@ -62,12 +61,18 @@ def record(db: sqlite3.Connection, channel: str, queued: Queued | None, outcome:
         )
 
 
+def _is_over(db: sqlite3.Connection, queued: Queued) -> bool:
+    query = "SELECT closed_at FROM alerts WHERE id = (SELECT alert_id FROM outbox WHERE id = ?)"
+    return db.execute(query, (queued.id,)).fetchall() != [(None,)]
+
+
 def flag_orphans(db: sqlite3.Connection, channels: set[str], now: float) -> None:
     """Marks messages that no channel is left to take."""
     waiting = db.execute("SELECT channel, id, attempts, queued_at, error FROM outbox WHERE state = 'pending'")
     for channel, row_id, attempts, queued_at, error in waiting.fetchall():
-        if channel not in channels and (error != NO_SUCH_CHANNEL or now - queued_at > GIVE_UP_SECONDS):
-            record(db, channel, Queued(row_id, "", attempts, queued_at), Outcome(NO_SUCH_CHANNEL), now)
+        final = now - queued_at > GIVE_UP_SECONDS
+        if channel not in channels and (error != NO_SUCH_CHANNEL or final):
+            record(db, channel, Queued(row_id, "", attempts, queued_at), Outcome(NO_SUCH_CHANNEL, final), now)
 
 
 def forget(db: sqlite3.Connection) -> None:

@@ -7,11 +7,12 @@ from typing import Final
 
 from toolpulse.alerts import status
 from toolpulse.alerts.evidence import Evidence, gather
-from toolpulse.alerts.wording import ENDINGS, cause, clock, listing, paragraph, percent, plain
+from toolpulse.alerts.wording import ENDINGS, cause, clock, listing, paragraph, plain
 from toolpulse.config import Settings
 from toolpulse.findings import Finding, Incident
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.sqlite import actions
+from toolpulse.wording import percent
 
 MAX_TEXT: Final = 4000
 MAX_OUTCOMES: Final = 8

@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from toolpulse.alerts.channels import KINDS
 from toolpulse.alerts.channels.base import Channel
 from toolpulse.config import Settings
 from toolpulse.config.alerts import Channels
 from toolpulse.findings import Incident
+from toolpulse.incidents.story import as_alerted
 
 
 class Routing:
@@ -23,6 +26,20 @@ class Routing:
         self.channels = dict(self._defaults)
         for _, channels in self._routes:
             self.channels |= channels
+
+    def views(self, incident: Incident) -> dict[str, Incident]:
+        """What each channel should believe of an incident. Any of its tools may bring in a route."""
+        if (whole := as_alerted(incident)) is None:
+            return {}
+        views = dict.fromkeys(self.hearing(whole), whole)
+        for tool in whole.tools[1:]:
+            part = as_alerted(whole, {tool})
+            if part and part.severity == whole.severity:
+                views = dict.fromkeys(self.hearing(part), whole) | views
+            elif part:  # only its own route hears of a lesser effect
+                usual = self.hearing(replace(whole, severity=part.severity))
+                views = {name: part for name in self.hearing(part) if name not in usual} | views
+        return views
 
     def hearing(self, incident: Incident) -> list[str]:
         routed = {

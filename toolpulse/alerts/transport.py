@@ -22,8 +22,6 @@ from toolpulse.config.urls import is_loopback
 MAX_RETRY_AFTER: Final = 5 * MINUTE
 MAX_ERROR: Final = 300
 SHORTEST_SECRET_PART: Final = 8
-# These reject the message itself. Any other failure may pass, or be mended in the settings.
-FINAL_STATUSES: Final = frozenset({400, 413, 422})
 
 
 class Outcome(NamedTuple):
@@ -57,7 +55,7 @@ class Sender:
         retry_after = outbound.retry_after(response, MAX_RETRY_AFTER)
         return Outcome(
             error=self._scrubbed(f"HTTP {response.status_code} {response.content.decode(errors='replace')}"),
-            final=response.status_code in FINAL_STATUSES,
+            final=self._channel.rejects_message(response),
             throttled=response.status_code == HTTPStatus.TOO_MANY_REQUESTS or retry_after > 0,
             retry_after=retry_after,
         )

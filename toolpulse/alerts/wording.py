@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Final
 
-from toolpulse.alerts.message import Message, message_about
+from toolpulse.alerts.message import MAX_INCIDENTS, Message, message_about
 from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.config import Settings
 from toolpulse.findings import Ending, Finding, Incident
+from toolpulse.incidents.story import part_of
+from toolpulse.wording import percent
 
 MAX_HEADLINE: Final = 500
 MAX_LINE: Final = 500
@@ -43,10 +46,6 @@ def clock(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def percent(share: float) -> str:
-    return f"{share:.2%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
-
-
 def listing(names: Sequence[str], limit: int = MAX_NAMES) -> str:
     shown = ", ".join(plain(name, MAX_NAME) for name in names[:limit])
     return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown
@@ -66,7 +65,8 @@ def rest_of_story(incident: Incident) -> str:
 def headline(message: Message) -> str:
     first = message.incidents[0]
     where = "" if message.environment == DEFAULT_ENVIRONMENT else f"[{message.environment}] "
-    group = f"{len(message.tools)} tools on {message.host} changed, first " if len(message.tools) > 1 else ""
+    server = message.host or next((finding.server for finding in first.findings), None)
+    group = f"{len(message.tools)} tools on {server} changed, first " if len(message.tools) > 1 else ""
     return plain(f"{where}{group}{plain(first.tool, MAX_NAME)}: {cause(first)}", MAX_HEADLINE)
 
 
@@ -81,9 +81,12 @@ def ending(message: Message) -> str:
 def details(message: Message) -> dict[str, str]:
     """Labelled facts, in reading order. For a group, those of its first incident follow the list of tools."""
     first = message.incidents[0]
-    findings = [finding for finding in first.findings if not finding.muted]
-    changes = [_finding_line(finding) for finding in findings]
-    others = [plain(f"{incident.tool}: {cause(incident)}") for incident in message.incidents]
+    findings = [f for f in (first.findings if first.resolved_at else first.open_findings) if not f.muted]
+    changes = [_finding_line(finding, first.tool) for finding in findings]
+    parts = (
+        part_of(each, {tool}) for each in message.incidents for tool in each.tools if tool in message.tools
+    )
+    others = [plain(f"{part.tool}: {cause(part)}") for part in islice(parts, MAX_INCIDENTS)]
     agents = sorted({agent for incident in message.incidents for agent in incident.agents})
     facts = {
         "tools": _bullets(others, len(message.tools)) if len(message.tools) > 1 else "",
@@ -113,8 +116,8 @@ def render_page(incident: Incident, settings: Settings) -> str:
     return f"[{incident.severity.upper()}] {headline(message)}\n\n{as_text(message)}\n{'Link:':<9}{link}"
 
 
-def _finding_line(finding: Finding) -> str:
-    line = finding.summary
+def _finding_line(finding: Finding, tool: str) -> str:
+    line = finding.summary if finding.tool == tool else f"{finding.tool}: {finding.summary}"
     if finding.before not in line or finding.after not in line:
         line += f" (before: {finding.before or '?'}; now: {finding.after or '?'})"
     if finding.share is not None and finding.calls:

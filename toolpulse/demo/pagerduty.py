@@ -27,6 +27,7 @@ class PagerDutyStandIn(Receiver):
         super().__init__()
         self.pages: list[dict[str, Any]] = []
         self.open: dict[tuple[str, str], dict[str, Any]] = {}  # the last trigger, by routing and dedup key
+        self.revoked_keys: set[str] = set()
         self._arrivals: dict[str, deque[float]] = {}
 
     @property
@@ -42,6 +43,7 @@ class PagerDutyStandIn(Receiver):
     def accept(self, event: Any, post: Post) -> Reply:
         _require(len(post.body) <= MAX_BODY_BYTES, "the event is over 512 KB")
         _check(event)
+        _require(event["routing_key"] not in self.revoked_keys, "Invalid routing key")
         self._count(event["routing_key"])
         dedup_key = event.get("dedup_key") or uuid.uuid4().hex
         alert = event["routing_key"], dedup_key

@@ -6,7 +6,7 @@ from typing import Final
 import msgspec
 
 from toolpulse.calls import Call
-from toolpulse.detect.course import Course
+from toolpulse.detect.recovery import Recovery
 from toolpulse.findings import Finding
 from toolpulse.profile.vocabulary import VOID
 
@@ -26,28 +26,40 @@ class Alarm(msgspec.Struct, kw_only=True):
     finding: Finding
     headline: str = ""  # the summary without its numbers
     signal: int = VOID
-    course: Course = msgspec.field(default_factory=Course)
+    recovery: Recovery = msgspec.field(default_factory=Recovery)
     position: int = -1  # of the call that set it off, in its profile
     onset_call: int = 0
     lead: str | None = None  # the id of the finding that speaks for it
     over: bool = False  # it healed, and waits for the other alarms of its finding
     adoptable: bool = True
-    downtime: float = 0.0  # while the monitor was off, which doesn't count towards adoption
     item_share: float = 1.0  # of the items in the latest bad call
     agents: dict[str, Share] = {}
     releases: dict[str, Share] = {}
+    # Clean calls, by agent and release. They may be from after a fix, until the next hit shows otherwise.
+    since_last_hit: dict[tuple[str | None, str | None], int] = {}
     settled_calls: int = 0  # of agents that are no newcomers, between the onset and the alarm
 
     @property
     def hit_agents(self) -> list[str]:
         return sorted(name for name, share in self.agents.items() if share.hits)
 
-    def note_caller(self, agent: str | None, release: str | None, hit: bool) -> None:
+    def note_call(self, call: Call, hit: bool) -> None:
+        caller, clean = (call.agent, call.release), self.since_last_hit
+        if hit:
+            while clean:
+                (agent, release), calls = clean.popitem()
+                self.note_caller(agent, release, calls, 0)
+            self.note_caller(*caller, 1, 1)
+            self.note_trace(call)
+        elif caller in clean or len(clean) < MOST_CALLERS or call.agent in self.agents:
+            clean[caller] = clean.get(caller, 0) + 1
+
+    def note_caller(self, agent: str | None, release: str | None, calls: int, hits: int) -> None:
         for shares, name in ((self.agents, agent), (self.releases, release)):
             if name is not None and (name in shares or len(shares) < MOST_CALLERS):
                 share = shares.setdefault(name, Share())
-                share.calls += 1
-                share.hits += hit
+                share.calls += calls
+                share.hits += hits
 
     def note_trace(self, call: Call) -> None:
         traces = self.finding.traces

@@ -5,9 +5,9 @@ from typing import Final
 
 import numpy as np
 
+from toolpulse.baseline.pins import Pin, PinnedCounts
 from toolpulse.calls import Breach, Call, Side
-from toolpulse.detect.pins import Pin, PinnedCounts
-from toolpulse.detect.watch import DEFAULT_MAX_FIELDS
+from toolpulse.detect.detection import DEFAULT_MAX_FIELDS
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import Profiler

@@ -1,14 +1,14 @@
 """Makes one finding of alarms that are one change: a rename, a new envelope, fifty fields gone at once."""
 
 from collections import defaultdict
-from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import Final
 
+from toolpulse.baseline.comparison import ALIKE_NAMES, name_likeness
 from toolpulse.calls import MINUTE
 from toolpulse.detect.alarm import Alarm
+from toolpulse.detect.interface import ToolView
 from toolpulse.detect.phrases import listed, subject
-from toolpulse.detect.scene import Scene
 from toolpulse.findings import RANK
 from toolpulse.paths import Path, contains, render
 from toolpulse.profile.arrays import Array
@@ -17,18 +17,17 @@ from toolpulse.profile.vocabulary import Aspect, Field
 MANY: Final = 4
 TOGETHER: Final = 30 * MINUTE
 FRESH_SHARE: Final = 0.25  # of the missing field's calls in the baseline, for a field to be its successor
-ALIKE_NAMES: Final = 0.4
 
 _VALUE_KINDS: Final = ("distribution", "stuck", "enum")
 _GROUP_KINDS: Final = ("missing", "envelope", "type", "format")
 
 
-def merge(scene: Scene, new: list[Alarm], call: Array | None) -> None:
+def merge(view: ToolView, new: list[Alarm], call: Array | None) -> None:
     """Set `lead` on the new alarms that another one speaks for. `call` is the counts of their call."""
     new.sort(key=lambda alarm: alarm.finding.kind != "same_answer")
-    leads = [alarm for alarm in scene.alarms if alarm.lead is None]
+    leads = [alarm for alarm in view.alarms if alarm.lead is None]
     for alarm in new:
-        lead = next((lead for lead in leads if _speaks_for(scene, lead, alarm)), None)
+        lead = next((lead for lead in leads if _speaks_for(view, lead, alarm)), None)
         if lead is None:
             leads.append(alarm)
         else:
@@ -38,17 +37,17 @@ def merge(scene: Scene, new: list[Alarm], call: Array | None) -> None:
         for alarm in new:
             found = alarm.finding
             if alarm.lead is None and found.kind in _GROUP_KINDS and found.field:
-                parent = scene.field(alarm).parent if found.kind == "missing" else None
+                parent = view.field(alarm).parent if found.kind == "missing" else None
                 alike[found.kind, found.side, found.before, found.after, found.severity, parent].append(alarm)
         for group in alike.values():
             if group[0].finding.kind == "missing":
-                _explain_missing(scene, group, call)
+                _explain_missing(view, group, call)
             elif len(group) >= MANY:
                 found = group[0].finding
-                _gather(scene, group, f"changed from {found.before} to {found.after}")
+                _gather(view, group, f"changed from {found.before} to {found.after}")
 
 
-def _speaks_for(scene: Scene, lead: Alarm, alarm: Alarm) -> bool:
+def _speaks_for(view: ToolView, lead: Alarm, alarm: Alarm) -> bool:
     first, second = lead.finding, alarm.finding
     if first.side != second.side or RANK[second.severity] > RANK[first.severity] or lead.over or alarm.over:
         return False
@@ -59,7 +58,7 @@ def _speaks_for(scene: Scene, lead: Alarm, alarm: Alarm) -> bool:
             first.field == second.field and first.kind in ("enum", "stuck", "format")
         )
     gathered = first.evidence.get("gathers") == [second.kind, second.after]
-    return gathered and contains(_common_path(scene, lead), scene.field(alarm).path)
+    return gathered and contains(_common_path(view, lead), view.field(alarm).path)
 
 
 def _put_under(lead: Alarm, alarm: Alarm) -> None:
@@ -69,15 +68,15 @@ def _put_under(lead: Alarm, alarm: Alarm) -> None:
         lead.finding.covers.append(field)
 
 
-def _common_path(scene: Scene, lead: Alarm) -> Path:
-    return scene.field(lead).path[: lead.finding.evidence["depth"]]
+def _common_path(view: ToolView, lead: Alarm) -> Path:
+    return view.field(lead).path[: lead.finding.evidence["depth"]]
 
 
-def _gather(scene: Scene, group: list[Alarm], change: str) -> None:
+def _gather(view: ToolView, group: list[Alarm], change: str) -> None:
     """Restate the first alarm as being about the path above them all."""
     lead, finding = group[0], group[0].finding
     names = [alarm.finding.field or "" for alarm in group]
-    levels = zip(*(scene.field(alarm).path for alarm in group), strict=False)
+    levels = zip(*(view.field(alarm).path for alarm in group), strict=False)
     path = tuple(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
     finding.evidence |= {"gathers": [finding.kind, finding.after], "depth": len(path)}
     finding.field, finding.covers = render(path), names[:1]
@@ -86,13 +85,13 @@ def _gather(scene: Scene, group: list[Alarm], change: str) -> None:
     lead.headline = f"{len(group)} fields of {subject(finding)} {change} ({listed(names)})"
 
 
-def _explain_missing(scene: Scene, group: list[Alarm], call: Array) -> None:
-    missing = [scene.field(alarm) for alarm in group]
-    fresh = _fresh_fields(scene, missing[0], call)
+def _explain_missing(view: ToolView, group: list[Alarm], call: Array) -> None:
+    missing = [view.field(alarm) for alarm in group]
+    fresh = _fresh_fields(view, missing[0], call)
     moves = {field.id: _same_name_elsewhere(field, fresh) for field in missing}
     homes = {moved.path[:-1] for moved in moves.values() if moved}
     if len(group) > 1 and len(homes) == 1 and all(moves.values()):
-        _gather(scene, group, "")
+        _gather(view, group, "")
         finding = group[0].finding
         finding.kind, finding.before, finding.after = (
             "envelope",
@@ -103,11 +102,11 @@ def _explain_missing(scene: Scene, group: list[Alarm], call: Array) -> None:
         group[0].headline = f"the fields of {subject(finding)} moved {place} ({listed(finding.covers)})"
         return
     successors = {
-        field.id: moves[field.id] or _renamed(scene, field, missing, fresh, call) for field in missing
+        field.id: moves[field.id] or _renamed(view, field, missing, fresh, call) for field in missing
     }
     if len(group) >= MANY:
         renames = [successor for successor in successors.values() if successor]
-        _gather(scene, group, "were renamed" if len(renames) > len(group) / 2 else "are missing")
+        _gather(view, group, "were renamed" if len(renames) > len(group) / 2 else "are missing")
         return
     for alarm, field in zip(group, missing, strict=True):
         if successor := successors[field.id]:
@@ -118,15 +117,15 @@ def _explain_missing(scene: Scene, group: list[Alarm], call: Array) -> None:
             alarm.headline = f"{subject(finding)} {verb} to `{successor.name}`"
 
 
-def _fresh_fields(scene: Scene, missing: Field, call: Array) -> list[Field]:
+def _fresh_fields(view: ToolView, missing: Field, call: Array) -> list[Field]:
     """The fields in this call that the baseline hardly knows."""
-    limit = FRESH_SHARE * scene.baseline.seen(missing.signals.get(Aspect.TYPE))
+    limit = FRESH_SHARE * view.baseline.seen(missing.signals.get(Aspect.TYPE))
     fresh = [
         field
-        for field in scene.layout.vocabulary.root(missing.root).descendants()
+        for field in view.layout.vocabulary.root(missing.root).descendants()
         if (types := field.signals.get(Aspect.TYPE))
         and call[types.seen]
-        and scene.baseline.seen(types) < limit
+        and view.baseline.seen(types) < limit
     ]
     return sorted(fresh, key=lambda field: (len(field.path), field.name))
 
@@ -136,10 +135,10 @@ def _same_name_elsewhere(missing: Field, fresh: list[Field]) -> Field | None:
 
 
 def _renamed(
-    scene: Scene, field: Field, missing: list[Field], fresh: list[Field], call: Array
+    view: ToolView, field: Field, missing: list[Field], fresh: list[Field], call: Array
 ) -> Field | None:
     """A new sibling of the same type: the only one, or else the one with the most similar name."""
-    usual_types = scene.baseline.shares(field.signals.get(Aspect.TYPE))
+    usual_types = view.baseline.shares(field.signals.get(Aspect.TYPE))
     siblings = [
         other
         for other in fresh
@@ -150,7 +149,7 @@ def _renamed(
         return siblings[0]
 
     def likeness(other: Field) -> float:
-        return SequenceMatcher(None, str(field.path[-1]).lower(), str(other.path[-1]).lower()).ratio()
+        return name_likeness(field.path[-1], other.path[-1])
 
     best = max(siblings, key=likeness, default=None)
     return best if best and likeness(best) >= ALIKE_NAMES else None

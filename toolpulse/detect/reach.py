@@ -3,14 +3,14 @@
 from math import ceil, exp
 from typing import Final, NamedTuple
 
+from toolpulse.baseline.normal import CALLS_TO_LEARN, TIME_TO_LEARN
 from toolpulse.calls import DAY, WINDOW
-from toolpulse.detect.baseline import CALLS_TO_LEARN, TIME_TO_LEARN
-from toolpulse.detect.divergence import ALARM_CHANCE, POOLS, quantiles
-from toolpulse.detect.phrases import duration
-from toolpulse.detect.scene import Scene
-from toolpulse.detect.surge import BLIP, NEW_SCORE, SEEN_SCORE, burst_weight, level, score
+from toolpulse.detect.detectors.divergence import ALARM_CHANCE, POOLS, quantiles
+from toolpulse.detect.fast_test import BLIP, NEW_SCORE, RISE_FACTOR, SEEN_SCORE, burst_weight, level, score
+from toolpulse.detect.interface import ToolView
 from toolpulse.findings import Reach
 from toolpulse.profile.vocabulary import YES, Aspect, Signal
+from toolpulse.wording import duration
 
 HORIZON: Final = 7 * DAY
 LARGE_DIVERGENCE: Final = 1.5  # about what halving a typical number gives
@@ -33,15 +33,15 @@ class _Pace(NamedTuple):
         return min(met, self.chains * seconds)
 
 
-def reach(scene: Scene) -> list[Reach]:
-    baseline, history, vocabulary = scene.baseline, scene.history, scene.layout.vocabulary
+def reach(view: ToolView) -> list[Reach]:
+    baseline, history, vocabulary = view.baseline, view.history, view.layout.vocabulary
     errors = vocabulary.root("call").signals.get(Aspect.ERROR)
     if errors is None or not baseline.mature[errors.id] or not baseline.traffic("chains"):
         return []
     span = float(history.ends[-1] - history.starts[0])
     chains, bursts, waiting = map(baseline.traffic, ("chains", "bursts", "waiting"))
     pace = _Pace(chains / span, bursts / span, waiting / span, max(waiting / max(chains - bursts, 1), 1e-3))
-    found = [Reach(ERRORS, _delay(scene, pace, errors, 0.3, float(baseline.rates[errors.cells[YES]]), BLIP))]
+    found = [Reach(ERRORS, _delay(view, pace, errors, 0.3, float(baseline.rates[errors.cells[YES]]), BLIP))]
     types = vocabulary.root("response").signals.get(Aspect.TYPE)
     if types and baseline.mature[types.id]:
         calls = (
@@ -50,8 +50,8 @@ def reach(scene: Scene) -> list[Reach]:
         windows = ceil(calls / pace.chains / WINDOW)
         poolable = min(windows, calls * bursts / chains) <= POOLS[-1]
         found = [
-            Reach(EVERY_CALL, _delay(scene, pace, types, 1.0, 0.0, 0.0)),
-            Reach(SOME_CALLS, _delay(scene, pace, types, 0.1, 0.0, 0.0)),
+            Reach(EVERY_CALL, _delay(view, pace, types, 1.0, 0.0, 0.0)),
+            Reach(SOME_CALLS, _delay(view, pace, types, 0.1, 0.0, 0.0)),
             *found,
             Reach(VALUES, (windows + 0.5) * WINDOW if poolable else None),
         ]
@@ -59,11 +59,11 @@ def reach(scene: Scene) -> list[Reach]:
 
 
 def _delay(
-    scene: Scene, pace: _Pace, signal: Signal, share: float, usual: float, blip: float
+    view: ToolView, pace: _Pace, signal: Signal, share: float, usual: float, blip: float
 ) -> float | None:
-    usual_calls, rho = scene.baseline.seen(signal), float(scene.baseline.rho[signal.id])
+    usual_calls, rho = view.baseline.seen(signal), float(view.baseline.rho[signal.id])
     calls = 2.0
-    while share >= level(usual, 4) and (seconds := calls / pace.chains) <= HORIZON:
+    while share >= level(usual, RISE_FACTOR) and (seconds := calls / pace.chains) <= HORIZON:
         bursts = pace.bursts_within(seconds)
         hit_bursts, hits = bursts * (1 - (1 - share) ** (calls / bursts)), share * calls
         worth = hit_bursts * burst_weight(max(hits / hit_bursts, 1), rho) / hits
@@ -76,13 +76,13 @@ def _delay(
     return None
 
 
-def still_needed(scene: Scene, open_window_calls: float) -> str:
+def still_needed(view: ToolView, open_window_calls: float) -> str:
     """What a tool lacks before it is tested, or "" if nothing."""
-    errors = scene.layout.vocabulary.root("call").signals.get(Aspect.ERROR)
-    if errors and scene.baseline.mature[errors.id]:
+    errors = view.layout.vocabulary.root("call").signals.get(Aspect.ERROR)
+    if errors and view.baseline.mature[errors.id]:
         return ""
-    calls = ceil(CALLS_TO_LEARN - scene.baseline.seen(errors) - open_window_calls - 0.5)
-    first = min([scene.first_seen, *scene.history.starts[:1].tolist()])
-    wait = TIME_TO_LEARN - (scene.last_call - first)
+    calls = ceil(CALLS_TO_LEARN - view.baseline.seen(errors) - open_window_calls - 0.5)
+    first = min([view.first_seen, *view.history.starts[:1].tolist()])
+    wait = TIME_TO_LEARN - (view.last_call - first)
     needs = [f"{calls} more calls"] * (calls > 0) + [f"calls over {duration(wait)} more"] * (wait > 0)
     return ", and ".join(needs) or "the end of this window"

@@ -4,14 +4,15 @@ from itertools import accumulate, pairwise
 from math import ceil, log2
 from typing import Final
 
-from toolpulse.detect.course import Counts, shares
-from toolpulse.detect.movement import Motion, motion
-from toolpulse.detect.phrases import percent, subject, times
-from toolpulse.detect.scene import Scene
+from toolpulse.baseline.counts import Counts, shares
+from toolpulse.baseline.movement import Motion, motion
+from toolpulse.detect.interface import ToolView
+from toolpulse.detect.phrases import subject, times
 from toolpulse.findings import Finding
 from toolpulse.profile.bins import BIN_OF_ONE, BINS_PER_DOUBLING, edge
 from toolpulse.profile.formats import PROSE
 from toolpulse.profile.vocabulary import BINNED, Aspect, Signal
+from toolpulse.wording import percent
 
 # Distances in bins, of which two make a doubling.
 LIVELY_DISTANCE: Final = 0.5
@@ -26,18 +27,18 @@ SIGN_RISE: Final = 0.25
 CUT_OFF_SHARE: Final = 0.6
 
 
-def is_material(scene: Scene, signal: Signal, sample: Counts, usual: Counts) -> bool:
+def is_material(view: ToolView, signal: Signal, sample: Counts, usual: Counts) -> bool:
     p, q = shares(sample), shares(usual)
-    field, aspect = scene.layout.field(signal), signal.aspect
+    field, aspect = view.layout.field(signal), signal.aspect
     if aspect is Aspect.PRESENCE:
-        return p.get("absent", 0) > q.get("absent", 0) and not scene.is_young(field, scene.last_call)
+        return p.get("absent", 0) > q.get("absent", 0) and not view.is_young(field, view.last_call)
     if aspect is Aspect.LATENCY:
         return _centre(p) - _centre(q) >= LATENCY_DISTANCE
     if aspect is Aspect.LENGTH:
-        formats = scene.baseline.shares(field.signals.get(Aspect.FORMAT))
+        formats = view.baseline.shares(field.signals.get(Aspect.FORMAT))
         if not field.free_text or next(iter(formats), None) not in PROSE:
             return False
-    moves = motion(scene.baseline, signal, q)
+    moves = motion(view.baseline, signal, q)
     if aspect not in BINNED:
         return moves is not Motion.MOVING
     p, q = _on_one_axis(p, q)

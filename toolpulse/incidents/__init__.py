@@ -1,1 +1,1 @@
-"""Groups findings into incidents and decides which of them are worth an alert."""
+"""Follows findings from opening to ending, and groups them into incidents. Nothing here reads the clock."""

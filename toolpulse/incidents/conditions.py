@@ -1,78 +1,40 @@
-"""Turns the conditions that sources state into findings."""
+"""Turns a condition that a source states into a report like any detector's."""
 
-from collections.abc import Iterator
+from typing import Final
 
 import msgspec
 
 from toolpulse.calls import Condition
 from toolpulse.detect.alarm import stable_id
-from toolpulse.findings import ADOPTION, Ending, Finding, Report
+from toolpulse.findings import Finding, Report
+from toolpulse.kinds import kind_of
+
+UNUSED: Final = "unused"  # the exemption of a tool that a server lists and no agent calls
+
+_SHARED: Final = ("tool", "environment", "host", "kind", "side", "field", "severity", "before", "after")
 
 
-class Standing(msgspec.Struct):
-    finding: Finding
-    lapses_at: float | None
-    taken_as_normal: bool = False  # so it stays quiet for as long as it goes on holding unchanged
+def name_of(condition: Condition) -> str:
+    """Conditions of one tool that share a name are statements about one finding."""
+    return msgspec.json.encode((condition.kind, condition.side, condition.field)).decode()
 
 
-class Conditions(msgspec.Struct):
-    standing: dict[tuple[str, str, str, str, str | None], Standing] = {}
-
-    def state(self, condition: Condition) -> Iterator[Report]:
-        key = (condition.tool, condition.environment, condition.kind, condition.side, condition.field)
-        known, time = self.standing.get(key), condition.time
-        if known and known.taken_as_normal and condition.holds and condition.after == known.finding.after:
-            return
-        known = None if known is None or known.taken_as_normal else known
-        if not condition.holds:
-            self.standing.pop(key, None)
-            if known:
-                yield _ended(known, "healed", time)
-            return
-        shared = (
-            "tool",
-            "environment",
-            "host",
-            "kind",
-            "side",
-            "field",
-            "severity",
-            "summary",
-            "before",
-            "after",
-        )
-        finding = Finding(
-            id=known.finding.id if known else stable_id(key, time),
-            onset=known.finding.onset if known else time,
-            detected_at=known.finding.detected_at if known else time,
-            agents=list(condition.agents),
-            evidence=condition.evidence,
-            **{name: getattr(condition, name) for name in shared},
-        )
-        lapses_at = finding.detected_at + ADOPTION[finding.severity] if condition.lapses else None
-        standing = self.standing[key] = Standing(finding, lapses_at)
-        if condition.lapses and finding.severity == "notice":
-            del self.standing[key]
-            yield _ended(standing, "adopted", time)
-        else:
-            yield Report(time, finding)
-
-    def advance(self, time: float) -> Iterator[Report]:
-        for key, standing in list(self.standing.items()):
-            if standing.lapses_at is not None and standing.lapses_at <= time:
-                del self.standing[key]
-                if not standing.taken_as_normal:
-                    yield _ended(standing, "adopted", standing.lapses_at)
-
-    def end(self, findings: set[str], ending: Ending, time: float) -> Iterator[Report]:
-        for standing in self.standing.values():
-            if standing.finding.id in findings and not standing.taken_as_normal:
-                standing.taken_as_normal = True
-                yield _ended(standing, ending, time)
-
-    def forget(self, findings: set[str]) -> None:
-        self.standing = {key: held for key, held in self.standing.items() if held.finding.id not in findings}
-
-
-def _ended(standing: Standing, ending: Ending, time: float) -> Report:
-    return Report(time, msgspec.structs.replace(standing.finding, ended_at=time, ending=ending))
+def report_of(condition: Condition, earlier: Finding | None, is_used: bool) -> Report:
+    """For a condition that holds. `earlier` is its finding, if that is open already."""
+    time, key = condition.time, (condition.tool, condition.environment, condition.kind, condition.side)
+    finding = Finding(
+        id=earlier.id if earlier else stable_id((*key, condition.field), time),
+        onset=earlier.onset if earlier else time,
+        detected_at=earlier.detected_at if earlier else time,
+        summary=condition.summary,
+        agents=list(condition.agents),
+        evidence=condition.evidence,
+        **{name: getattr(condition, name) for name in _SHARED},
+    )
+    if kind_of(condition.kind).declared:
+        finding.origin, finding.origin_reason = "tool", "the server itself says so"
+        if finding.severity == "page" and not is_used:
+            finding.severity, finding.exemption = "warning", UNUSED
+    if condition.lapses and finding.severity == "notice":
+        finding.ended_at, finding.ending = time, "adopted"
+    return Report(time, finding, adoptable=condition.lapses)

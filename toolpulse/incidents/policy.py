@@ -1,20 +1,19 @@
 """The user's say in how loud a finding is."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from fnmatch import fnmatchcase
 from typing import Final
 
 import msgspec
 
 from toolpulse import paths
-from toolpulse.calls import Severity
+from toolpulse.calls import MINUTE, Severity
 from toolpulse.config import Settings
 from toolpulse.config.detection import Level, ToolRule
 from toolpulse.findings import RANK, Finding
+from toolpulse.kinds import kind_of
 
 _LOUDNESS: Final[dict[Level, int]] = {"ignore": -1, "notice": 0, "warning": 1, "page": 2}
-# Their field only says where the trouble shows: the whole answer is of no use.
-_WHOLE_ANSWER_KINDS: Final = ("empty_rate",)
 
 
 class Mute(msgspec.Struct, frozen=True):
@@ -22,16 +21,21 @@ class Mute(msgspec.Struct, frozen=True):
     field: str | None
     environment: str | None
     expires_at: float
+    incident: str | None = None  # whose other tools it covers too
 
-    def covers(self, finding: Finding) -> bool:
-        if finding.tool != self.tool or self.environment not in (None, finding.environment):
+    def covers(self, finding: Finding, incident: str, related: Container[str]) -> bool:
+        """`related` are the finding's wrappers and requests in that incident, which show the same break."""
+        if self.environment not in (None, finding.environment):
             return False
-        return self.field is None or all(paths.contains(paths.parse(self.field), p) for p in _paths(finding))
+        if self.field is None:
+            return self.tool == finding.tool or self.incident == incident or self.tool in related
+        inside = all(paths.contains(paths.parse(self.field), path) for path in _paths(finding))
+        return inside and (self.tool == finding.tool or self.incident == incident)
 
 
 class Policy:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self.group_seconds = settings, settings.alerts.group_minutes * MINUTE
         self._rules: dict[str, ToolRule] = {}
 
     def rule(self, tool: str) -> ToolRule:
@@ -80,5 +84,5 @@ def _level(rule: ToolRule, finding: Finding, path: paths.Path) -> Level:
     if level == "page" and rule.reads is not None and finding.side == "response" and path:
         read = [paths.parse(field) for field in rule.reads]
         touched = any(paths.contains(outer, path) or paths.contains(path, outer) for outer in read)
-        return "page" if touched or finding.kind in _WHOLE_ANSWER_KINDS else "warning"
+        return "page" if touched or kind_of(finding.kind).whole_answer else "warning"
     return level

@@ -1,126 +1,142 @@
-"""Tells an incident as one story: the likely cause, its effects, and who changed."""
+"""Tells an incident as one story: the worst that is still wrong, its effects, and who changed.
 
+The dashboard, the alerts, the report and the commands all show what `described` derives.
+"""
+
+from collections.abc import Container
 from datetime import UTC, datetime
 from typing import Final
 
+from msgspec.structs import replace
+
 from toolpulse.calls import HOUR, MINUTE, WINDOW
-from toolpulse.findings import RANK, Finding, Incident, Origin
+from toolpulse.findings import RANK, Finding, Incident, Origin, loudest
+from toolpulse.incidents.query import query_for
+from toolpulse.kinds import Place, kind_of
+from toolpulse.wording import count
 
 MOST_EFFECTS: Final = 4
 SAME_MOMENT: Final = MINUTE
 
-# Causes come before effects. A kind that is not listed is a change of shape or a fact from a source.
-_ORDER: Final = {
-    "error_rate": 1,
-    "same_answer": 2,
-    "empty_rate": 3,
-    "enum": 4,
-    "stuck": 4,
-    "distribution": 5,
-    "latency": 6,
-    "retry_rate": 7,
-    "silence": 8,
-    "new_field": 9,
-}
-_ASPECTS: Final = {"type": "type", "format": "format", "enum": "value"}
-_ASPECTS_OF_THE_GONE: Final = ("missing", "renamed", "moved")
-_VERDICTS: Final = {
+_WHO: Final = {
     "tool": "The tool changed",
     "caller": "The caller changed",
     "unclear": "Either side may have changed",
 }
 
 
-def tell(incident: Incident) -> None:
-    """Order the findings, and fill in all that follows from them."""
-    findings = incident.findings
-    findings.sort(key=_weight)
-    lead = findings[0]
-    origin, reason = lead.origin, lead.origin_reason
-    if lead.side == "response" and (changed := _changed_arguments(findings, lead)):
-        origin, argument = changed
-        reason = "its arguments changed " + ("first" if origin == "caller" else "at about the same time")
-        if origin == "caller":
-            findings.insert(0, findings.pop(findings.index(argument)))
-    cause, *others = findings
-    incident.onset = min(cause.onset, lead.onset)
-    incident.title, incident.origin = _clause(incident, lead), origin
-    incident.agents = sorted({agent for finding in findings for agent in finding.agents})
-    incident.sql = lead.evidence.get("sql") or _query(lead)
-    sentences = [f"{_clause(incident, cause)}, starting {_clock(cause)}"]
-    if effects := [_clause(incident, other) for other in others if _adds_news(other, findings)]:
-        more = [f"{len(effects) - MOST_EFFECTS} more changes"] * (len(effects) > MOST_EFFECTS)
-        *most, last = effects[:MOST_EFFECTS] + more
-        sentences.append(f"Since then {', '.join(most)}{' and ' if most else ''}{last}")
-    sentences += [note for finding in findings if (note := finding.evidence.get("wire"))][:1]
+def described(incident: Incident) -> Incident:
+    """The incident with its findings in order, and all that follows from them."""
+    by_weight = sorted(incident.findings, key=_weight)
+    is_open = incident.resolved_at is None
+    told = [f for f in by_weight if not is_open or f.ended_at is None] or by_weight
+    lead = told[0]
+    origin, reason, cause = _who_changed(lead, by_weight)
+    cause = cause if cause in told else lead
+    effects = [finding for finding in told if finding is not cause and _adds_news(finding, told)]
+    sentences = [f"{_clause(lead, cause)}, starting {_about(cause)} {_clock(cause.onset)}"]
+    if effects:
+        clauses = [_clause(lead, effect) for effect in effects[:MOST_EFFECTS]]
+        if len(effects) > MOST_EFFECTS:
+            clauses.append(count(len(effects) - MOST_EFFECTS, "more change"))
+        link = "Since then" if all(effect.onset + WINDOW >= cause.onset for effect in effects) else "Also,"
+        sentences.append(f"{link} {', '.join(clauses[:-1])}{' and ' if clauses[1:] else ''}{clauses[-1]}")
+    if is_open and lead.last_bad_at:
+        sentences.append(recovery(lead))
+    if versions := [f for f in by_weight if f.kind == "server_version" and f is not cause]:
+        sentences.append(f"{versions[0].summary} at {_clock(versions[0].onset)}")
+    sentences += [note for finding in told if (note := finding.evidence.get("wire"))][:1]
     if reason:
-        sentences.append(f"{_VERDICTS[origin]}: {reason}")
-    incident.story = " ".join(f"{sentence[:1].upper()}{sentence[1:]}." for sentence in sentences)
-
-
-def _weight(finding: Finding) -> tuple[object, ...]:
-    depth = 0 if finding.field is None else 1 + finding.field.count(".") + finding.field.count("[")
-    return (
-        finding.muted,
-        -RANK[finding.severity],
-        _ORDER.get(finding.kind, 0),
-        depth,
-        finding.onset,
-        finding.id,
+        sentences.append(f"{_WHO[origin]}: {reason}")
+    return replace(
+        incident,
+        tool=lead.tool,
+        host=lead.host or next((finding.host for finding in by_weight if finding.host), None),
+        onset=min(cause.onset, lead.onset, by_weight[0].onset),
+        title=_clause(lead, lead),
+        story=" ".join(f"{sentence[:1].upper()}{sentence[1:]}." for sentence in sentences),
+        origin=origin,
+        agents=sorted({agent for finding in by_weight for agent in finding.agents}),
+        sql=lead.evidence.get("sql") or query_for(lead),
+        findings=list({finding.id: finding for finding in (lead, cause, *told, *by_weight)}.values()),
     )
 
 
-def _changed_arguments(findings: list[Finding], lead: Finding) -> tuple[Origin, Finding] | None:
-    """Arguments that changed later are the agent's reaction. A divergence's onset is only roughly known."""
-    for finding in findings:
-        if finding.side == "request" and lead.onset - HOUR <= finding.onset <= lead.onset + SAME_MOMENT:
-            vague = finding.evidence.get("test") == "kl" and finding.onset + WINDOW > lead.onset
-            return ("unclear" if vague else "caller"), finding
-    return None
+def as_alerted(incident: Incident, tools: Container[str] | None = None) -> Incident | None:
+    """The incident as channels should know it, or these tools' part of it. None if it calls for no alert."""
+    heard = [f for f in incident.findings if not (f.muted or f.shadow) and (tools is None or f.tool in tools)]
+    severity = loudest(finding for finding in heard if finding.ended_at is None)
+    if severity == "notice" or incident.shadow or incident.resolved_at is not None:
+        return None
+    if (severity, heard) == (incident.severity, incident.findings):
+        return incident
+    return described(replace(incident, severity=severity, findings=heard))
+
+
+def part_of(incident: Incident, tools: Container[str]) -> Incident:
+    """The incident as far as these tools are concerned. For them it is over once their own findings are."""
+    findings = [finding for finding in incident.findings if finding.tool in tools]
+    if len(findings) in (0, len(incident.findings)):
+        return incident
+    ongoing = [finding for finding in findings if finding.ended_at is None]
+    part = replace(
+        incident, findings=findings, severity=loudest(findings if incident.resolved_at else ongoing)
+    )
+    if not ongoing:
+        last = max(findings, key=lambda finding: finding.ended_at or 0)
+        part = replace(part, severity=loudest(findings), resolved_at=last.ended_at, resolution=last.ending)
+    return described(part)
+
+
+def recovery(finding: Finding) -> str:
+    """For a finding whose latest calls are back to normal."""
+    return f"last bad call at {_clock(finding.last_bad_at or 0)}, {finding.clean_calls:,} clean since"
+
+
+def _weight(finding: Finding) -> tuple[object, ...]:
+    kind = kind_of(finding.kind)
+    # What a server merely declares is a likely cause if it breaks callers, and otherwise only news.
+    place = Place.NEWS if kind.declared and finding.severity != "page" else kind.place
+    depth = 0 if finding.field is None else 1 + finding.field.count(".") + finding.field.count("[")
+    return -RANK[finding.severity], finding.muted, place, depth, finding.onset, finding.id
+
+
+def _who_changed(lead: Finding, findings: list[Finding]) -> tuple[Origin, str, Finding]:
+    """The origin, its reason, and the finding that is the likely cause."""
+    if lead.origin != "caller" and any(finding.kind == "server_version" for finding in findings):
+        return "tool", "" if lead.kind == "server_version" else "it began with that version", lead
+    if lead.side == "request" or kind_of(lead.kind).declared:
+        return lead.origin, lead.origin_reason, lead
+    # Arguments that changed later are the agent's reaction.
+    before = [f for f in findings if lead.onset - HOUR <= f.onset <= lead.onset + SAME_MOMENT]
+    arguments = [f for f in before if f.side == "request" and not kind_of(f.kind).declared]
+    if not arguments:
+        return lead.origin, lead.origin_reason, lead
+    if any(kind_of(finding.kind).declared for finding in before):
+        return "unclear", "both the server's listing and the arguments changed", lead
+    first = arguments[0]
+    if first.severity == "notice" or (_about(first) == "around" and first.onset + WINDOW > lead.onset):
+        return "unclear", "its arguments changed at about the same time", lead
+    return "caller", "its arguments changed first", first
 
 
 def _adds_news(finding: Finding, findings: list[Finding]) -> bool:
     restates = finding.kind == "distribution" and any(
-        other.kind == "empty_rate" and other.field == finding.field for other in findings
+        other.kind == "empty_rate" and (other.tool, other.field) == (finding.tool, finding.field)
+        for other in findings
     )
-    return not restates and not finding.muted
+    return not restates and not finding.muted and finding.kind != "server_version"
 
 
-def _clause(incident: Incident, finding: Finding) -> str:
-    return finding.summary if finding.tool == incident.tool else f"in `{finding.tool}`, {finding.summary}"
+def _clause(lead: Finding, finding: Finding) -> str:
+    summary = finding.summary.removesuffix(".")
+    return summary if finding.tool == lead.tool else f"in `{finding.tool}`, {summary}"
 
 
-def _clock(finding: Finding) -> str:
-    about = "around" if finding.evidence.get("test") == "kl" else "at"
-    return f"{about} {datetime.fromtimestamp(finding.onset, UTC):%H:%M} UTC"
+def _about(finding: Finding) -> str:
+    """A divergence's onset is only known to the window."""
+    return "around" if finding.evidence.get("test") == "kl" else "at"
 
 
-def _query(finding: Finding) -> str:
-    since = datetime.fromtimestamp(finding.onset // WINDOW * WINDOW - HOUR, UTC)
-    start = f"TIMESTAMPTZ '{since:%Y-%m-%d %H:%M}:00+00'"
-    tool = f"tool = {_literal(finding.tool)} AND environment = {_literal(finding.environment)}"
-    if finding.kind == "agent_health" and finding.agents:  # its subject is an agent, and no tool
-        tool = f"agent = {_literal(finding.agents[0])}"
-    aspect = "presence" if finding.kind in _ASPECTS_OF_THE_GONE else _ASPECTS.get(finding.kind)
-    aspect = finding.evidence.get("aspect", aspect)
-    if aspect and finding.kind != "latency" and "gathers" not in finding.evidence:
-        field = "field IS NULL" if finding.field is None else f"field = {_literal(finding.field)}"
-        return (
-            "SELECT window_start, outcome, calls FROM outcomes\n"
-            f"WHERE {tool}\n"
-            f"  AND side = '{finding.side}' AND {field} AND aspect = '{aspect}'\n"
-            f"  AND outcome IS NOT NULL AND window_start >= {start}\n"
-            "ORDER BY window_start, calls DESC LIMIT 200"
-        )
-    return (
-        "SELECT time_bucket(INTERVAL 5 MINUTE, time) AS since, count(*) AS calls,\n"
-        "  count_if(failed) AS errors, count_if(empty) AS empties, count_if(retry) AS retries,\n"
-        "  median(duration_ms) AS median_ms\n"
-        f"FROM calls WHERE {tool}\n"
-        f"  AND time >= {start}\n"
-        "GROUP BY since ORDER BY since LIMIT 200"
-    )
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def _clock(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%H:%M} UTC"

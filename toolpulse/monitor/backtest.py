@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from toolpulse.config import Settings
 from toolpulse.findings import RANK, Incident, Report
-from toolpulse.incidents.book import Book
+from toolpulse.incidents.grouping import Grouping
 from toolpulse.incidents.policy import Policy
 from toolpulse.store import state
 from toolpulse.store.sqlite import incidents, journal, tools
@@ -40,9 +40,9 @@ def backtest(settings: Settings, since: float | None, until: float | None) -> li
     comparisons = []
     for incident in tested:
         findings = {finding.id for finding in incident.findings}
-        twin = next((i for i in unmatched if findings.intersection(f.id for f in i.findings)), None)
-        unmatched = [other for other in unmatched if other is not twin]
-        comparisons.append(Comparison(twin, incident))
+        same = next((i for i in unmatched if findings.intersection(f.id for f in i.findings)), None)
+        unmatched = [other for other in unmatched if other is not same]
+        comparisons.append(Comparison(same, incident))
     comparisons += [Comparison(incident, None) for incident in unmatched]
     return sorted(
         (
@@ -56,8 +56,6 @@ def backtest(settings: Settings, since: float | None, until: float | None) -> li
 
 
 def _raise(policy: Policy, reports: Iterable[Report], end: float) -> list[Incident]:
-    book = Book(policy)
-    for report in reports:
-        book.apply(report)
-    book.advance(end)
-    return book.take_changes()[0]
+    grouping = Grouping(policy, [])
+    changed = [*grouping.file(reports), *grouping.advance(end)]
+    return list({incident.id: incident for incident in changed}.values())

@@ -3,13 +3,14 @@
 import json
 import re
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from hashlib import blake2b
 from pathlib import Path
 from typing import Final
 
+from toolpulse.baseline.pins import SIDES, Pin
 from toolpulse.config import Settings
-from toolpulse.detect.pins import SIDES, Pin, pin_from
 from toolpulse.errors import ToolPulseError
 from toolpulse.incidents.policy import Policy
 from toolpulse.monitor import checkpoint
@@ -22,22 +23,17 @@ LONGEST_STEM: Final = 100
 def learned_pins(
     settings: Settings, tools: set[str] | None, environment: str | None, db: sqlite3.Connection | None = None
 ) -> list[Pin]:
-    """Each tool's healthy traffic. What is under an open finding is left out, so a break is never pinned."""
     with closing(db or state.connect(settings.data_dir)) as db:
         db.execute("BEGIN")  # one view of the checkpoints, beside a running monitor
-        streams = [
-            stream
-            for stream in checkpoint.load_streams(db, Rules(settings, Policy(settings)))
-            if (tools is None or stream.tool in tools) and environment in (None, stream.environment)
+        rules = Rules(settings, Policy(settings.model_copy(update={"tools": {}})))
+        chosen = [
+            tool
+            for tool in checkpoint.load_tools(db, rules)
+            if (tools is None or tool.name in tools) and environment in (None, tool.environment)
         ]
-    pins = []
-    for stream in streams:
-        # The one baseline of a tool holds in every environment, so that CI can check against production's.
-        alone = sum(other.tool == stream.tool for other in streams) == 1
-        counts = stream.watch.healthy_counts()
-        pins.append(
-            pin_from(stream.tool, None if alone else stream.environment, stream.watch.profiler.layout, counts)
-        )
+    environments = Counter(tool.name for tool in chosen)
+    # The one baseline of a tool holds in every environment, so that CI can check against production's.
+    pins = [tool.learned_pin(tool.environment if environments[tool.name] > 1 else None) for tool in chosen]
     return [pin for pin in pins if pin]
 
 

@@ -26,7 +26,7 @@ class Violation:
 
 
 @dataclass
-class Verdict:
+class ToolResult:
     tool: str
     calls: int = 0
     checked: int = 0  # calls with an answer to hold against something
@@ -42,7 +42,7 @@ def check(
     files: Sequence[Path],
     on_problem: Callable[[str], None],
     on_progress: Callable[[int, int], None],
-) -> list[Verdict]:
+) -> list[ToolResult]:
     decoder, checker = Decoder(rules.settings), _Checker(rules)
     for batch in batches(recorded(files, decoder, on_problem, on_progress)):
         by_tool: dict[tuple[str, str], list[Call]] = defaultdict(list)
@@ -51,39 +51,39 @@ def check(
                 by_tool[call.tool, call.environment].append(call)
         for (tool, environment), calls in by_tool.items():
             checker.check(tool, environment, calls)
-    return sorted(checker.verdicts.values(), key=lambda verdict: verdict.tool)
+    return sorted(checker.results.values(), key=lambda result: result.tool)
 
 
 class _Checker:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.verdicts: dict[str, Verdict] = {}
+        self.results: dict[str, ToolResult] = {}
         self._conformance: dict[tuple[str, str], Conformance] = {}
 
     def check(self, tool: str, environment: str, calls: list[Call]) -> None:
-        verdict = self.verdicts.setdefault(tool, Verdict(tool))
-        verdict.calls += len(calls)
+        result = self.results.setdefault(tool, ToolResult(tool))
+        result.calls += len(calls)
         pin, contracts = self.rules.pin(tool, environment), self.rules.contracts(tool)
         apply_contracts(contracts, calls)
         if pin or contracts:
             sides = {side for side, _ in contracts} | ({"response"} if pin else set())
-            verdict.checked += sum(
+            result.checked += sum(
                 any(getattr(call, side) is not UNKNOWN for side in sides) and not call.failed
                 for call in calls
             )
         for call in calls:
             for breach in call.breaches:
-                self._note(verdict, call, breach, "contract")
+                self._note(result, call, breach, "contract")
         if pin:
             if (tool, environment) not in self._conformance:
                 self._conformance[tool, environment] = Conformance(
                     pin, self.rules.policy.rule(tool).shape_only
                 )
             for call, breach in self._conformance[tool, environment].breaches(calls):
-                self._note(verdict, call, breach, "baseline")
+                self._note(result, call, breach, "baseline")
 
-    def _note(self, verdict: Verdict, call: Call, breach: Breach, against: str) -> None:
-        if breach not in verdict.violations:
+    def _note(self, result: ToolResult, call: Call, breach: Breach, against: str) -> None:
+        if breach not in result.violations:
             as_finding = Finding(
                 id="",
                 tool=call.tool,
@@ -96,7 +96,7 @@ class _Checker:
                 summary=breach.rule,
             )
             severity = self.rules.policy.severity(as_finding)
-            if severity is None or (len(verdict.violations) >= MOST_VIOLATIONS and verdict.failed):
+            if severity is None or (len(result.violations) >= MOST_VIOLATIONS and result.failed):
                 return
-            verdict.violations[breach] = Violation(breach, against, severity == "page", call.time)
-        verdict.violations[breach].calls += 1
+            result.violations[breach] = Violation(breach, against, severity == "page", call.time)
+        result.violations[breach].calls += 1

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 import zstandard
 
-from toolpulse.detect.history import History, Row
-from toolpulse.detect.registry import DETECTORS
-from toolpulse.detect.watch import Watch, WatchState
+from toolpulse.baseline.history import History, Row
+from toolpulse.detect.detection import Detection, DetectionState
+from toolpulse.detect.detectors import DETECTORS
 from toolpulse.monitor.rules import Rules
-from toolpulse.monitor.stream import Ledger, Stream
+from toolpulse.monitor.tool import Tool, Usage
 from toolpulse.profile.vocabulary import Vocabulary
 from toolpulse.store.sqlite import checkpoints
 
@@ -21,7 +21,7 @@ MONITOR: Final = "monitor"
 PIPELINE: Final = "pipeline"
 DECODER: Final = "decoder"
 CURSORS: Final = "cursors"
-_STREAM: Final = "stream "
+_TOOL: Final = "stream "
 _ROW: Final = "row "
 
 T = TypeVar("T")
@@ -46,24 +46,26 @@ def decode(blob: bytes, kind: type[T]) -> T:
 
 
 class _Saved(msgspec.Struct):
-    state: WatchState
-    ledger: Ledger
+    state: DetectionState
+    usage: Usage
     detectors: dict[str, bytes]
 
 
 def namespace(tool: str, environment: str) -> str:
-    return _STREAM + json.dumps([tool, environment])
+    return _TOOL + json.dumps([tool, environment])
 
 
-def take_changes(stream: Stream) -> Blobs:
-    watch, vocabulary = stream.watch, stream.watch.profiler.vocabulary
-    state = msgspec.structs.replace(watch.state, rhythm=watch.state.rhythm.for_saving())
-    detectors = {name: msgspec.msgpack.encode(d, enc_hook=_pack) for name, d in watch.detectors.items()}
-    blobs: Blobs = {"state": encode(_Saved(state, stream.ledger, detectors))}
-    if stream.saved_vocabulary != vocabulary.version:
-        blobs["vocabulary"], stream.saved_vocabulary = encode(vocabulary), vocabulary.version
-    for start, row in watch.history.take_changes().items():
+def of(tool: Tool) -> Blobs:
+    """What has changed since the last time. The caller must write it."""
+    detection, vocabulary = tool.detection, tool.detection.profiler.vocabulary
+    state = msgspec.structs.replace(detection.state, rhythm=detection.state.rhythm.for_saving())
+    detectors = {name: msgspec.msgpack.encode(d, enc_hook=_pack) for name, d in detection.detectors.items()}
+    blobs: Blobs = {"state": encode(_Saved(state, tool.usage, detectors))}
+    if tool.saved_vocabulary != vocabulary.version:
+        blobs["vocabulary"], tool.saved_vocabulary = encode(vocabulary), vocabulary.version
+    for start, row in detection.history.unsaved_rows().items():
         blobs[f"{_ROW}{start:.0f}"] = msgspec.msgpack.encode(row) if row else None
+    detection.history.mark_saved()
     return blobs
 
 
@@ -72,9 +74,9 @@ def write(db: sqlite3.Connection, space: str, blobs: Blobs) -> None:
     checkpoints.delete(db, space, [key for key, blob in blobs.items() if blob is None])
 
 
-def load_streams(db: sqlite3.Connection, rules: Rules) -> Iterator[Stream]:
+def load_tools(db: sqlite3.Connection, rules: Rules) -> Iterator[Tool]:
     read_row = msgspec.msgpack.Decoder(Row).decode
-    for space in checkpoints.namespaces(db, _STREAM):
+    for space in checkpoints.namespaces(db, _TOOL):
         blobs = dict(checkpoints.items(db, space))
         saved, vocabulary = decode(blobs["state"], _Saved), decode(blobs["vocabulary"], Vocabulary)
         history = History([read_row(blob) for key, blob in blobs.items() if key.startswith(_ROW)])
@@ -83,6 +85,6 @@ def load_streams(db: sqlite3.Connection, rules: Rules) -> Iterator[Stream]:
             for kind in DETECTORS
             if kind.name in saved.detectors
         }
-        stream = Stream(Watch(saved.state, vocabulary, history, detectors), saved.ledger, rules)
-        stream.saved_vocabulary = 0
-        yield stream
+        tool = Tool(Detection(saved.state, vocabulary, history, detectors), saved.usage, rules)
+        tool.saved_vocabulary = 0
+        yield tool

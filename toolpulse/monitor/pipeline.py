@@ -1,196 +1,276 @@
-"""Calls in; rows, incidents and announcements out. Live traffic and replay both run through here."""
+"""Calls in, changes out. Live traffic and replay both run through here, and it does no I/O."""
 
 import logging
 import traceback
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from heapq import nlargest
 from typing import Final
 
 import msgspec
 
 from toolpulse.calls import DAY, MINUTE, WINDOW, Call, Condition
-from toolpulse.detect.watch import Watch, WatchState
-from toolpulse.findings import Ending, Report
-from toolpulse.incidents.book import Book, BookState
-from toolpulse.incidents.conditions import Conditions
+from toolpulse.detect.detection import Detection, DetectionState
+from toolpulse.findings import Incident, Report
+from toolpulse.incidents.grouping import Group, Grouping
+from toolpulse.incidents.lifecycle import Lifecycle, Subject
+from toolpulse.incidents.policy import Mute
+from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.links import Link, Links
-from toolpulse.monitor.rows import Rows
+from toolpulse.monitor.replacements import replacements
 from toolpulse.monitor.rules import Rules
-from toolpulse.monitor.stream import Ledger, Stream
+from toolpulse.monitor.tool import Tool, Usage
 
 CLOCK_SLACK: Final = MINUTE  # how far ahead of the wall clock a call may claim to be
+STRAY_CALLS: Final = 10  # fewer than this, with dates far ahead, move no clock but their own tool's
 EVICTABLE_AFTER: Final = 8 * DAY  # of silence, when the tools are at their cap
-
-Key = tuple[str, str]  # tool and environment
+UNUSED_AFTER: Final = 30 * DAY
 
 log = logging.getLogger(__name__)
 
 
 class PipelineState(msgspec.Struct):
     started_at: float = 0.0
-    book: BookState = msgspec.field(default_factory=BookState)
-    conditions: Conditions = msgspec.field(default_factory=Conditions)
+    lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
+    groups: list[Group] = []
     links: dict[tuple[str, str, str], Link] = {}
     last_action: int = 0
 
+    def of_tools(self, is_own: Callable[[str], bool]) -> "PipelineState":
+        """The part that concerns these tools."""
+        subjects = {key: named for key, named in self.lifecycle.subjects.items() if is_own(key[0])}
+        return msgspec.structs.replace(
+            self,
+            lifecycle=Lifecycle(subjects),
+            groups=[group for group in self.groups if is_own(group.first.tool)],
+            links={key: link for key, link in self.links.items() if is_own(key[1]) and is_own(key[2])},
+        )
+
 
 class Pipeline:
-    def __init__(
-        self, rules: Rules, state: PipelineState | None = None, streams: Iterable[Stream] = ()
-    ) -> None:
+    def __init__(self, rules: Rules, state: PipelineState | None = None, tools: Iterable[Tool] = ()) -> None:
         self.rules, self.state = rules, state or PipelineState()
-        self.streams: dict[Key, Stream] = {(stream.tool, stream.environment): stream for stream in streams}
-        self.book, self.links = Book(rules.policy, self.state.book), Links(self.state.links)
-        self.clock = 0.0  # the latest time that this run has reached
-        # What the next commit will store.
-        self.rows = Rows()
-        self.counts: Counter[tuple[str, str]] = Counter()
-        self.journal: list[Report] = []
-        self.removed: list[Key] = []
-        self._reports: list[Report] = []
+        self.tools: dict[Subject, Tool] = {tool.key: tool for tool in tools}
+        self.clock = 0.0  # the time up to which this run has watched every tool
+        self._lifecycle, self._links = self.state.lifecycle, Links(self.state.links)
+        self._grouping = Grouping(rules.policy, self.state.groups)
+        self._latest_times: list[float] = []
 
-    def follow(self, rules: Rules) -> None:
-        self.rules, self.book.policy = rules, rules.policy
-        for stream in self.streams.values():
-            stream.follow(rules)
-            stream.changed = True
-        self.book.review(self.clock)
+    @property
+    def present(self) -> float:
+        """The monitor's own time, which after a replay lies in the past."""
+        return max([self.clock, *self._latest_times[:1], *(tool.clock for tool in self.tools.values())])
 
-    def ingest(self, items: Sequence[Call | Condition], now: float) -> None:
+    def ingest(self, items: Sequence[Call | Condition], now: float) -> Changes:
         """Take in calls and conditions that are in rough order of time. `now` is the wall clock."""
-        by_stream: dict[Key, list[Call]] = defaultdict(list)
-        latest = self.clock
+        changes, by_tool, conditions = Changes(), defaultdict[Subject, list[Call]](list), []
+        times = (item.time for item in items if item.time <= now + CLOCK_SLACK)
+        self._latest_times = nlargest(STRAY_CALLS, [*self._latest_times, *times])
+        is_live = now - max([self.clock, *self._latest_times]) <= WINDOW
         for item in items:
-            if item.time > now + CLOCK_SLACK:
+            if is_future := item.time > now + CLOCK_SLACK:
                 item.time = now
-                self.counts["future_calls", ""] += 1
-            latest = max(latest, item.time)
+                changes.counts["future_calls", ""] += 1
             if isinstance(item, Condition):
-                self._reports += self.state.conditions.state(item)
-            elif item.probe:
-                self._store_unanalysed([item])
+                conditions.append(item)
+            elif item.probe or (is_future and not is_live):  # it would take its tool away from the recording
+                changes.add(self._unanalysed([item]))
             else:
-                by_stream[item.tool, item.environment].append(item)
+                by_tool[item.tool, item.environment].append(item)
         self.state.started_at = self.state.started_at or (items[0].time if items else 0.0)
-        for key, calls in by_stream.items():
-            self._observe(key, calls)
-        self.advance(latest)
+        for condition in conditions:
+            is_used = self._is_used(condition, by_tool.get((condition.tool, condition.environment), []))
+            changes.reports += self._lifecycle.state_condition(condition, self.clock, is_used)
+        for key, calls in by_tool.items():
+            changes.add(self._observe(key, calls))
+        for condition in replacements(self.tools, by_tool):
+            changes.reports += self._lifecycle.state_condition(condition, self.clock)
+        if len(self._latest_times) == STRAY_CALLS and self._latest_times[-1] > self.clock:
+            changes.add(self._pass_time(self._latest_times[-1]))
+        return self._filed(changes)
 
-    def advance(self, time: float) -> None:
-        """Let time pass for every tool, and file what has been found."""
-        crossed = time // WINDOW > self.clock // WINDOW
-        self.clock = max(self.clock, time)
-        for stream in self.streams.values():
-            stream.changed |= crossed and stream.watch.state.window_calls > 0
-            with self._guard("window"):
-                stream.watch.advance(time)
-        self._reports += self.state.conditions.advance(time)
-        self.file_reports()
-        self.book.advance(time)
+    def advance(self, time: float) -> Changes:
+        """Let time pass for every tool."""
+        return self._filed(self._pass_time(time))
 
-    def resume(self, time: float, backwards: bool = False) -> None:
+    def resume(self, time: float, backwards: bool = False) -> Changes:
         """Carry on at `time`. The monitor was off until then, or with `backwards` the clock was set back."""
-        for stream in self.streams.values():
-            gap = time - stream.watch.state.clock
-            if gap > WINDOW or (backwards and gap < 0):
-                stream.watch.resume(time)
-                stream.changed = True
-        self.clock = time
-        self.file_reports()
+        changes, self.clock, self._latest_times = Changes(), time, []
+        self._lifecycle.resume(time, backwards)
+        for tool in (tool for tool in self.tools.values() if backwards and tool.clock > time):
+            changes.reports += self._lifecycle.state(tool.detection.resume(time), time)
+            changes.tools.add(tool.key)
+        return self._filed(changes)
 
-    def finish(self) -> None:
-        """Close the last window, without letting time pass beyond the last call."""
-        for stream in self.streams.values():
-            watch = stream.watch
-            if watch.state.window_calls and watch.state.clock <= self.clock:
-                with self._guard("window"):
-                    watch.close_window((watch.state.clock // WINDOW + 1) * WINDOW, early=True)
-                stream.changed = True
-        self.file_reports()
+    def finish(self, keys: Iterable[Subject]) -> Changes:
+        """Close these tools' last windows, without letting time pass beyond their last calls."""
+        changes = Changes()
+        for tool in (self.tools[key] for key in keys if key in self.tools):
+            with _guarded("window", changes):
+                changes.reports += self._lifecycle.state(tool.detection.close_window(tool.clock), self.clock)
+            changes.tools.add(tool.key)
+        return self._filed(changes)
 
-    def end_findings(self, findings: set[str], ending: Ending, time: float) -> None:
-        for stream in self.streams.values():
-            if any(alarm.finding.id in findings for alarm in stream.watch.state.alarms):
-                stream.watch.end_findings(findings, ending, time)
-        self._reports += self.state.conditions.end(findings, ending, time)
-        self.file_reports()
+    def refresh(self, keys: Iterable[Subject]) -> Changes:
+        """Bring the numbers of these tools' findings up to date."""
+        changes = Changes()
+        for tool in (self.tools[key] for key in keys if key in self.tools):
+            with _guarded("window", changes):
+                changes.reports += self._lifecycle.state(tool.detection.reports(), self.clock)
+        return self._filed(changes)
 
-    def remove(self, key: Key) -> None:
-        """Stop watching a tool. Its open findings end."""
-        stream = self.streams[key]
-        self.end_findings({alarm.finding.id for alarm in stream.watch.state.alarms}, "retired", self.clock)
-        stream.flush(self.rows)
-        del self.streams[key]
-        self.removed.append(key)
+    def follow(self, rules: Rules) -> Changes:
+        """Work by new rules from now on. `review` applies them to what is open."""
+        self.rules, self._grouping.policy = rules, rules.policy
+        for tool in self.tools.values():
+            tool.follow(rules)
+        return Changes(tools=set(self.tools))
 
-    def merge(self, old: str, new: str) -> None:
+    def review(self, mutes: Sequence[Mute], time: float) -> Changes:
+        reports = [self._annotated(report) for report in self._lifecycle.open_reports()]
+        return Changes(incidents=_by_id(self._grouping.review(reports, mutes, time)))
+
+    def accept(self, shown: Container[str], time: float) -> Changes:
+        changes = Changes(reports=self._lifecycle.accept(shown, time))
+        for finding in (report.finding for report in changes.reports):
+            if tool := self.tools.get((finding.tool, finding.environment)):
+                tool.detection.take_as_normal(finding)
+        return self._filed(changes)
+
+    def undo_accept(self, findings: Container[str], time: float) -> Changes:
+        reopened = set()
+        for finding, by_detector in self._lifecycle.accepted(findings):
+            tool = self.tools.get((finding.tool, finding.environment))
+            if not by_detector or (tool and tool.detection.reopen(finding.id)):
+                reopened.add(finding.id)
+        return self._filed(Changes(reports=self._lifecycle.reopen(reopened, time)))
+
+    def forget(self, names: Sequence[str], period: tuple[float, float] | None, findings: set[str]) -> Changes:
+        """Drop these findings, and what was learned of these tools (or all) in a period (or ever)."""
+        self._lifecycle.forget(findings)
+        changes = Changes(incidents=_by_id(self._grouping.forget(findings, self.present)), forgotten=findings)
+        for tool in [tool for tool in self.tools.values() if not names or tool.name in names]:
+            if period:
+                tool.detection.forget(*period, findings)
+                changes.tools.add(tool.key)
+            else:
+                changes.add(self._remove(tool))
+                self._links.forget(tool.name)
+        return self._filed(changes)
+
+    def merge(self, old: str, new: str) -> Changes:
         """The tool `old` turned out to be part of `new`, which takes over its totals and learns afresh."""
-        for tool, environment in [key for key in self.streams if key[0] == old]:
-            ledger = self.streams[tool, environment].ledger
-            self.remove((tool, environment))
-            if (new, environment) not in self.streams:
-                self.streams[new, environment] = Stream(
-                    Watch(WatchState(new, environment)), Ledger(), self.rules
-                )
-            self.streams[new, environment].inherit(ledger)
+        changes = Changes()
+        for tool in [tool for tool in self.tools.values() if tool.name == old]:
+            changes.add(self._remove(tool))
+            key = (new, tool.environment)
+            (self.tools.get(key) or self._add_tool(key)).inherit(tool.usage)
+            changes.tools.add(key)
+        return self._filed(changes)
 
-    def file_reports(self) -> None:
-        reports, self._reports = self._reports, []
-        reports += [report for stream in self.streams.values() for report in stream.take_reports()]
-        for report in sorted(map(self.links.annotate, reports), key=lambda r: (r.time, r.finding.tool)):
-            earlier, finding = self.book.state.reports.get(report.finding.id), report.finding
-            if earlier is None or finding.ended_at or finding.severity != earlier.finding.severity:
-                self.journal.append(report)
-            self.book.apply(report)
+    def _pass_time(self, time: float) -> Changes:
+        changes = Changes()
+        for key, tool in self.tools.items():
+            had_calls = tool.detection.state.window_calls
+            with _guarded("window", changes):
+                changes.reports += tool.advance(time, self._lifecycle, self.clock)
+            if had_calls != tool.detection.state.window_calls:
+                changes.tools.add(key)
+        for subject in self._lifecycle.subjects.keys() - self.tools.keys():
+            changes.reports += self._lifecycle.adopt(subject, time)
+        self.clock = max(self.clock, time)
+        return changes
 
-    def _observe(self, key: Key, calls: list[Call]) -> None:
-        stream, stored = self.streams.get(key) or self._add_stream(key, calls[0]), 0
-        if stream is None:
-            self.counts["overflow", "tools"] += len(calls)
+    def _filed(self, changes: Changes) -> Changes:
+        """Group the step's reports into incidents, in the order of their times."""
+        reports = sorted(map(self._annotated, changes.reports), key=lambda r: (r.time, r.finding.tool))
+        changes.incidents |= _by_id([*self._grouping.file(reports), *self._grouping.advance(self.clock)])
+        changes.reports = [report for report in reports if report.is_news]
+        changes.tools |= {
+            (r.finding.tool, r.finding.environment) for r in changes.reports
+        } & self.tools.keys()
+        return changes
+
+    def _annotated(self, report: Report) -> Report:
+        finding = report.finding
+        if tool := self.tools.get((finding.tool, finding.environment)):
+            finding.host = finding.host or tool.usage.host
+        return self._links.annotate(report)
+
+    def _is_used(self, condition: Condition, new_calls: list[Call]) -> bool:
+        if tool := self.tools.get((condition.tool, condition.environment)):
+            if condition.time - tool.usage.last_seen < UNUSED_AFTER:
+                return True
+        elif len(self.tools) >= self.rules.settings.detection.max_tools:
+            return True  # its calls may have found no place
+        return any(call.time <= condition.time for call in new_calls[:1])
+
+    def _observe(self, key: Subject, calls: list[Call]) -> Changes:
+        changes = Changes() if key in self.tools else self._admit(key, calls[0])
+        if tool := self.tools.get(key):
+            changes.tools.add(key)
+            with _guarded("analysis", changes):
+                self._links.observe(calls)
+                for part in tool.ingest(calls, self._lifecycle, self.clock):
+                    changes.add(part)
         else:
-            dropped, late = stream.ledger.fields_dropped, stream.watch.state.late_calls
-            with self._guard("analysis"):
-                self.links.observe(calls)
-                for count in stream.observe(calls, self.rows):
-                    stored += count
-            self.counts["overflow", "fields"] += stream.ledger.fields_dropped - dropped
-            self.counts["late_calls", ""] += stream.watch.state.late_calls - late
-        self._store_unanalysed(calls[stored:])
+            changes.counts["overflow", "tools"] += len(calls)
+        if rest := calls[changes.rows.calls :]:
+            changes.add(self._unanalysed(rest))
+        return changes
 
-    def _store_unanalysed(self, calls: list[Call]) -> None:
-        if calls:
-            self.rows.add_calls(calls, None, keep_urls=not self.rules.policy.rule(calls[0].tool).shape_only)
+    def _unanalysed(self, calls: list[Call]) -> Changes:
+        changes = Changes()
+        changes.rows.add_calls(calls, None, keep_urls=not self.rules.policy.rule(calls[0].tool).shape_only)
+        return changes
 
-    def _add_stream(self, key: Key, first: Call) -> Stream | None:
-        if len(self.streams) >= self.rules.settings.detection.max_tools:
-            idle = next(
-                (k for k, s in self.streams.items() if first.time - s.ledger.last_seen > EVICTABLE_AFTER),
-                None,
+    def _admit(self, key: Subject, first: Call) -> Changes:
+        """Begin to watch a tool, if there is a place for it."""
+        changes = Changes()
+        if len(self.tools) >= self.rules.settings.detection.max_tools:
+            idle = (
+                tool for tool in self.tools.values() if first.time - tool.usage.last_seen > EVICTABLE_AFTER
             )
-            if idle is None:
-                return None
-            self.remove(idle)
-        self.streams[key] = Stream(Watch(WatchState(*key)), Ledger(), self.rules)
+            if (evicted := next(idle, None)) is None:
+                return changes
+            changes = self._remove(evicted)
+        self._add_tool(key)
         if first.time - self.state.started_at > DAY:
-            news = Condition(time=first.time, tool=first.tool, environment=first.environment, kind="new_tool")
-            news.host, news.severity, news.summary, news.lapses = (
-                first.host,
-                "notice",
-                "the tool is new",
-                True,
+            news = Condition(
+                time=first.time,
+                tool=first.tool,
+                environment=first.environment,
+                host=first.host,
+                kind="new_tool",
+                severity="notice",
+                summary="the tool is new",
+                lapses=True,
             )
-            self._reports += self.state.conditions.state(news)
-        return self.streams[key]
+            changes.reports += self._lifecycle.state_condition(news, self.clock)
+        return changes
 
-    @contextmanager
-    def _guard(self, stage: str) -> Iterator[None]:
-        """One tool's strange call must not stop the watch on all the others."""
-        try:
-            yield
-        except Exception as error:
-            self.counts["monitor_errors", stage] += 1
-            place = "".join(traceback.format_tb(error.__traceback__))  # the message might quote a body
-            log.error(
-                "%s in %s; the calls are stored but not analysed\n%s", type(error).__name__, stage, place
-            )
+    def _add_tool(self, key: Subject) -> Tool:
+        tool = self.tools[key] = Tool(Detection(DetectionState(*key)), Usage(), self.rules)
+        return tool
+
+    def _remove(self, tool: Tool) -> Changes:
+        del self.tools[tool.key]
+        return Changes(
+            reports=self._lifecycle.retire(tool.key, max(self.clock, tool.clock)), removed={tool.key}
+        )
+
+
+def _by_id(incidents: Iterable[Incident]) -> dict[str, Incident]:
+    return {incident.id: incident for incident in incidents}
+
+
+@contextmanager
+def _guarded(stage: str, changes: Changes) -> Iterator[None]:
+    """One tool's strange call must not stop the watch on all the others."""
+    try:
+        yield
+    except Exception as error:
+        changes.counts["monitor_errors", stage] += 1
+        place = "".join(traceback.format_tb(error.__traceback__))  # the message might quote a body
+        log.error("%s in %s; the calls are stored but not analysed\n%s", type(error).__name__, stage, place)

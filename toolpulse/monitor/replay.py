@@ -9,6 +9,7 @@ from typing import Final
 from toolpulse.calls import Call, Condition
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
+from toolpulse.incidents.lifecycle import Subject
 from toolpulse.monitor.batches import batches, rare_collections, recorded
 from toolpulse.monitor.monitor import Monitor, open_monitor
 from toolpulse.store.sqlite import counters, incidents
@@ -35,14 +36,15 @@ def replay(
 ) -> Replayed:
     result = Replayed()
     with open_monitor(settings, sends=sends) as monitor, rare_collections():
-        db, pipeline = monitor.store.db, monitor.pipeline
+        db, pipeline, called = monitor.store.db, monitor.pipeline, set[Subject]()
         counts_before, incidents_before = counters.read(db), {i.id: i for i in incidents.load_all(db)}
         monitor.follow_actions()
         for batch in batches(recorded(files, monitor.decoder, on_problem, on_progress)):
-            _take_in(monitor, batch, result)
-            if pipeline.rows.calls >= COMMIT_EVERY_CALLS:
+            called |= _take_in(monitor, batch, result)
+            if monitor.changes.rows.calls >= COMMIT_EVERY_CALLS:
                 monitor.commit()
-        pipeline.finish()
+        monitor.changes.add(pipeline.finish(sorted(called)))
+        result.tools = {tool for tool, _ in called}
         monitor.commit()
         while monitor.store.maintain(time.time()):
             pass
@@ -54,7 +56,8 @@ def replay(
     return result
 
 
-def _take_in(monitor: Monitor, batch: list[Call | Condition], result: Replayed) -> None:
+def _take_in(monitor: Monitor, batch: list[Call | Condition], result: Replayed) -> set[Subject]:
+    """Returns the tools of the calls that were not stored already."""
     calls = [item for item in batch if isinstance(item, Call)]
     if calls:
         times = [call.time for call in calls]
@@ -66,6 +69,6 @@ def _take_in(monitor: Monitor, batch: list[Call | Condition], result: Replayed) 
         result.calls += len(calls) - len(stored)
     if batch:
         if not monitor.pipeline.clock:
-            monitor.pipeline.resume(min(batch[0].time, time.time()))
+            monitor.changes.add(monitor.pipeline.resume(min(batch[0].time, time.time())))
         monitor.ingest(batch)
-        result.tools.update(item.tool for item in batch)
+    return {(item.tool, item.environment) for item in batch}

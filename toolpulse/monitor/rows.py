@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Final
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -25,7 +26,8 @@ _LABELS: Final = ("side", "field", "aspect")
 class Rows:
     def __init__(self) -> None:
         self._columns: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        self._outcomes: list[pa.Table] = []
+        # By vocabulary, which numbers the cells: its tool, its latest layout, and each window's counts.
+        self._outcomes: dict[int, tuple[tuple[str, str], Layout, dict[float, Array]]] = {}
 
     @property
     def calls(self) -> int:
@@ -55,27 +57,27 @@ class Rows:
         about = {"time": call.time, "tool": call.tool, "environment": call.environment}
         self._append("examples", about | bodies | {"shape_hash": _hex(shape), "call_id": call.id})
 
-    def add_outcomes(
-        self, tool: str, environment: str, labels: "Labels", windows: dict[float, Array]
-    ) -> None:
-        counts = np.array([widened(sums, len(labels.stored)) for sums in windows.values()]) * labels.stored
-        rows, cells = np.nonzero(counts)
-        frame = labels.of(cells).append_column("calls", pa.array(counts[rows, cells]))
-        frame = frame.append_column("window_start", _times(np.array(list(windows))[rows]))
-        constants = {"tool": tool, "environment": environment, "profile_version": PROFILE_VERSION}
-        for name, value in constants.items():
-            frame = frame.append_column(name, pa.repeat(value, len(cells)))
-        self._outcomes.append(frame)
+    def add_outcomes(self, key: tuple[str, str], layout: Layout, windows: dict[float, Array]) -> None:
+        _, _, held = self._outcomes.get(id(layout.vocabulary), (key, layout, {}))
+        for window, sums in windows.items():
+            held[window] = widened(held[window], len(sums)) + sums if window in held else sums.astype(float)
+        self._outcomes[id(layout.vocabulary)] = key, layout, held
 
-    def take_frames(self) -> dict[str, pa.Table]:
-        frames = {"outcomes": pa.concat_tables(self._outcomes)} if self._outcomes else {}
+    def extend(self, later: "Rows") -> None:
+        for table, columns in later._columns.items():
+            for name, values in columns.items():
+                self._columns[table][name] += values
+        for outcomes in later._outcomes.values():
+            self.add_outcomes(*outcomes)
+
+    def frames(self) -> dict[str, pa.Table]:
+        outcomes = [_outcomes(*each) for each in self._outcomes.values()]
+        frames = {"outcomes": pa.concat_tables(outcomes)} if outcomes else {}
         for table, columns in self._columns.items():
             types = TABLES[table].schema
             frames[table] = pa.table(
                 {name: _column(values, types.field(name).type) for name, values in columns.items()}
             )
-        self._columns.clear()
-        self._outcomes = []
         return frames
 
     def _append(self, table: str, values: dict[str, Any]) -> None:
@@ -87,7 +89,7 @@ class Labels:
     """How each cell of a layout is named in the table `outcomes`."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+        self._signal_of = layout.signal_of
         fields = [layout.field(signal) for signal in layout.signals]
         aspects = [STORED_AS.get(signal.aspect) for signal in layout.signals]
         wanted = [
@@ -101,8 +103,22 @@ class Labels:
         self._outcomes = pa.array(outcomes, pa.string())
 
     def of(self, cells: Array) -> pa.Table:
-        signals = self._signals.take(self.layout.signal_of[cells])
+        signals = self._signals.take(self._signal_of[cells])
         return signals.append_column("outcome", self._outcomes.take(cells))
+
+
+_labels: Final = WeakKeyDictionary[Layout, Labels]()  # making them would be most of a quiet commit's work
+
+
+def _outcomes(key: tuple[str, str], layout: Layout, windows: dict[float, Array]) -> pa.Table:
+    labels = _labels[layout] = _labels.get(layout) or Labels(layout)
+    counts = np.array([widened(sums, len(labels.stored)) for sums in windows.values()]) * labels.stored
+    rows, cells = np.nonzero(counts)
+    frame = labels.of(cells).append_column("calls", pa.array(counts[rows, cells]))
+    frame = frame.append_column("window_start", _times(np.array(list(windows))[rows]))
+    for name, value in {"tool": key[0], "environment": key[1], "profile_version": PROFILE_VERSION}.items():
+        frame = frame.append_column(name, pa.repeat(value, len(cells)))
+    return frame
 
 
 def _hex(shape: int) -> str | None:

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Final
 
@@ -15,12 +16,13 @@ import msgspec
 from pydantic import ValidationError
 
 from toolpulse import paths
+from toolpulse.baseline.pins import Pin
 from toolpulse.calls import UNKNOWN, Breach, Call, Side
 from toolpulse.config import Settings
 from toolpulse.contracts import Check, model_check, schema_check
-from toolpulse.detect.pins import Pin
 from toolpulse.errors import ToolPulseError
 from toolpulse.incidents.policy import Policy
+from toolpulse.kinds import KINDS
 
 PIN_SUFFIX: Final = ".baseline.json"
 MAX_FILE_BYTES: Final = 16 * 2**20
@@ -62,6 +64,8 @@ def load_rules(settings: Settings) -> Rules:
     for file in sorted(settings.detection.baselines.glob("[!.]*.[jJ][sS][oO][nN]*")):
         if not file.name.endswith(PIN_SUFFIX) and _is_pin(file):
             log.warning("%s is not used: a pinned baseline's name ends in %s.", file, PIN_SUFFIX)
+    for problem in unknown_kinds(settings):
+        log.warning("%s", problem)
     folder = settings.source_file.parent if settings.source_file else Path()
     for rule in settings.tools.values():
         for file in filter(None, (rule.contract, rule.request_contract)):
@@ -69,6 +73,17 @@ def load_rules(settings: Settings) -> Rules:
         if rule.model:
             rules.checks[rule.model] = load_model(rule.model, folder)
     return rules
+
+
+def unknown_kinds(settings: Settings) -> list[str]:
+    """Rules that can never apply. They stop no monitor, since that would stop the proxy with it."""
+    problems = []
+    for tool, rule in settings.tools.items():
+        for name in sorted(rule.kinds.keys() - KINDS.keys()):
+            near = get_close_matches(name, KINDS, 1)
+            hint = f"Did you mean {near[0]!r}?" if near else f"The kinds are: {', '.join(KINDS)}."
+            problems.append(f"tools.{tool}.kinds: no finding has the kind {name!r}. {hint}")
+    return problems
 
 
 def _is_pin(file: Path) -> bool:

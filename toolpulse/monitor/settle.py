@@ -7,7 +7,7 @@ from typing import Final
 import msgspec
 
 from toolpulse.alerts import queue
-from toolpulse.alerts.courier import Courier
+from toolpulse.alerts.dispatcher import Dispatcher
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor import checkpoint
@@ -29,10 +29,10 @@ def settle(settings: Settings) -> bool:
     if not (Layout(settings.data_dir).is_view or _has_writer(settings)):
         with open_monitor(settings, sends=False) as monitor:
             monitor.follow_actions()
-            has_news = monitor.has_news
+            waiting = queue.newest_id(monitor.store.db)
             monitor.commit()
-            if has_news:
-                Courier(settings).flush(PATIENCE)
+            if queue.newest_id(monitor.store.db) > waiting:
+                Dispatcher(settings).flush(PATIENCE)
             queue.forget(monitor.store.db)
             monitor.store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log may hold what was purged
         return True

@@ -73,8 +73,10 @@ def histories(
     if not states:
         return []
     raised, marked = [each for each in incidents.load_all(db) if is_alarm(each)], false_alarms(db)
-    alarms = Counter((each.tool, each.environment) for each in raised)
-    false = Counter((each.tool, each.environment) for each in raised if each.id in marked)
+    failed = {
+        (each.id, (f.tool, f.environment)) for each in raised for f in each.findings if f.kind == FAILED
+    }
+    alarms, false = Counter(key for _, key in failed), Counter(key for name, key in failed if name in marked)
     found = []
     for state in states:
         key = (state.probe, state.environment)
@@ -89,14 +91,13 @@ def concerns(incident: Incident, state: ProbeState) -> bool:
     """Whether it is about a tool that the probe names, or has been seen to use."""
     if incident.environment != state.environment or incident.tool.startswith(probes.PREFIX):
         return False
-    tools = {incident.tool, *(finding.tool for finding in incident.findings)}
-    return any(names_tool(name, tool) for tool in tools for name in state.tools + state.seen_tools)
+    return any(names_tool(name, tool) for tool in incident.tools for name in state.tools + state.seen_tools)
 
 
 def results_for(db: sqlite3.Connection, incident: Incident) -> list[tuple[ProbeHistory, list[ProbeRun]]]:
     """Of each probe concerned, newest first: the run that raised it or that it set off, and the latest."""
-    own = (incident.tool, incident.environment)
-    states = [s for s in probes.load_states(db) if (s.probe, s.environment) == own or concerns(incident, s)]
+    own = {(tool, incident.environment) for tool in incident.tools}
+    states = [s for s in probes.load_states(db) if (s.probe, s.environment) in own or concerns(incident, s)]
     causes = {finding.evidence.get("run") for finding in incident.findings}
     set_off = probes.runs_set_off_by(db, incident.id) if states else []
     until = incident.resolved_at or math.inf
@@ -123,3 +124,8 @@ def mark_false(db: sqlite3.Connection, incident: Incident, *, actor: str, reason
         raise ToolPulseError(f"The incident {incident.id} is not about a failed probe.")
     if incident.id not in false_alarms(db):
         actions.append(db, FALSE_ALARM, actor=actor, tool=incident.tool, target=incident.id, reason=reason)
+
+
+def open_probe_findings(incident: Incident) -> list[str]:
+    """The incident may also hold a break of a tool on the probe's host, which is no false alarm."""
+    return [finding.id for finding in incident.open_findings if finding.tool.startswith(probes.PREFIX)]

@@ -9,7 +9,7 @@ from toolpulse.findings import Finding, Incident, ToolStatus
 from toolpulse.store.sqlite.actions import Action
 
 TIME_KEYS: Final = frozenset(
-    {"onset", "opened_at", "paged_at", "resolved_at", "detected_at", "ended_at"}
+    {"onset", "opened_at", "paged_at", "resolved_at", "detected_at", "ended_at", "last_bad_at"}
     | {"first_seen", "last_seen", "time", "expires_at"}
 )
 

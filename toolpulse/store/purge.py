@@ -10,11 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolpulse.errors import ToolPulseError
-from toolpulse.findings import Incident
+from toolpulse.findings import Finding, Incident
+from toolpulse.incidents.story import described
 from toolpulse.store import state
 from toolpulse.store.layout import Layout
 from toolpulse.store.parquet import catalog
@@ -57,9 +59,23 @@ class Selection:
         return frame.filter(pc.invert(doomed))
 
     def covers(self, incident: Incident) -> bool:
-        end = math.inf if incident.resolved_at is None else incident.resolved_at
-        named = not self.names or incident.tool in self.names
-        return named and incident.onset < self.until and end >= self.since
+        """Whether any of the incident goes."""
+        if incident.findings:
+            return any(map(self.covers_finding, incident.findings))
+        return self._touches(incident.tool, incident.onset, incident.resolved_at)
+
+    def covers_finding(self, finding: Finding) -> bool:
+        return self._touches(finding.tool, finding.onset, finding.ended_at)
+
+    def _touches(self, tool: str, onset: float, end: float | None) -> bool:
+        return (
+            (not self.names or tool in self.names) and onset < self.until and (end or math.inf) >= self.since
+        )
+
+
+def is_whole(action: actions.Action) -> bool:
+    """Whether a logged purge took its tools altogether, and not a time range of them."""
+    return action.detail.get("since") is None and action.detail.get("until") is None
 
 
 def purge(
@@ -119,8 +135,11 @@ def purge_state(db: sqlite3.Connection, action: actions.Action) -> None:
         probes.purge_runs(db, selection.names, selection.since, selection.until)
         health.purge_errors(db, selection.names, selection.since, selection.until)
         for incident in filter(selection.covers, incidents.load_all(db)):
-            incidents.delete(db, incident.id)
-        if action.detail.get("since") is None and action.detail.get("until") is None:
+            if rest := [finding for finding in incident.findings if not selection.covers_finding(finding)]:
+                incidents.save(db, described(msgspec.structs.replace(incident, findings=rest)))
+            else:
+                incidents.delete(db, incident.id)
+        if is_whole(action):
             aliases.forget(db, selection.names)
             for name in selection.names:
                 tools.delete(db, name)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.exchanges import START, new_decoder
-from tests.support.scenes import loud, run
+from tests.support.histories import loud, run
 from toolpulse.calls import DAY
 from toolpulse.spool.records import Record
 

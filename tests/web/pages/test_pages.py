@@ -10,11 +10,10 @@ from tests.support import stored
 from tests.support.dashboard import SEARCH, incident_of
 from tests.support.web import served
 from toolpulse.alerts import outbox
-from toolpulse.alerts.courier import Courier
+from toolpulse.alerts.dispatcher import Dispatcher
 from toolpulse.capture.proxy_setup.bypass import set_bypass
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import PagerDutyStandIn
-from toolpulse.findings import Announcement
 from toolpulse.store import state
 from toolpulse.store.sqlite import counters, incidents, tools
 from toolpulse.web.pages import sections
@@ -92,10 +91,10 @@ def test_delivery_is_shown_while_waiting_and_once_done(db, tmp_path):
     incidents.save(db, incident)
     with PagerDutyStandIn() as pagerduty:
         settings = Settings(data_dir=tmp_path, alerts={"pagerduty": pagerduty.settings})
-        outbox.enqueue(db, [Announcement("trigger", time.time(), incident)], settings)
+        outbox.Outbox(settings).reconcile(db, [incident])
         with served(settings) as client:
             assert "pending</span> Trigger to <strong>pagerduty" in client.get("/incidents/a1b2c3").text
-            assert Courier(settings).flush(30)
+            assert Dispatcher(settings).flush(30)
             assert "delivered</span> Trigger to <strong>pagerduty" in client.get("/incidents/a1b2c3").text
             assert ">working<" in client.get("/activity").text
             [sent] = client.get("/api/v1/incidents/a1b2c3/evidence").json()["deliveries"]

@@ -13,6 +13,8 @@ from toolpulse.config.alerts import AlertmanagerSettings
 PATH: Final = "/api/v2/alerts"
 # Alertmanager resolves an alert once this passes without a repeat, so it must outlast a restart of ToolPulse.
 LEASE_SECONDS: Final = 60 * MINUTE
+# It ignores a resolve that is not in the past by its own clock, which may be behind ours.
+BACKDATED_SECONDS: Final = MINUTE
 
 
 class Alertmanager(Channel[AlertmanagerSettings]):
@@ -33,7 +35,8 @@ class Alertmanager(Channel[AlertmanagerSettings]):
             "environment": wording.plain(message.environment, wording.MAX_NAME),
             "host": wording.plain(message.host or "", wording.MAX_NAME),
         }
-        resolved = message.action == "resolve"
+        resolved, starts_at = message.action == "resolve", min(message.started_at, now)
+        ends_at = max(starts_at, now - BACKDATED_SECONDS) if resolved else now + LEASE_SECONDS
         alert = {
             "labels": self.settings.labels | {name: value for name, value in labels.items() if value},
             "annotations": {
@@ -41,8 +44,8 @@ class Alertmanager(Channel[AlertmanagerSettings]):
                 "description": wording.ending(message) if resolved else wording.as_text(message),
                 "link": self.link(message),
             },
-            "startsAt": wording.timestamp(min(message.started_at, now)),
-            "endsAt": wording.timestamp(now if resolved else now + LEASE_SECONDS),
+            "startsAt": wording.timestamp(starts_at),
+            "endsAt": wording.timestamp(ends_at),
             "generatorURL": self.link(message),
         }
         base = self.settings.urls[0].get_secret_value().rstrip("/").removesuffix(PATH)

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Final, Generic, Self, TypeVar
 
 import httpx
 
@@ -10,11 +10,13 @@ from toolpulse.alerts.message import Action, Message
 from toolpulse.config.alerts import ChannelSettings
 from toolpulse.config.web import WebSettings
 
+BAD_MESSAGE_STATUSES: Final = frozenset({400, 413, 422})
+
 SettingsT = TypeVar("SettingsT", bound=ChannelSettings)
 
 
 class Channel(ABC, Generic[SettingsT]):
-    """Turns messages into requests. It does no I/O: sending, pacing and retrying are the lane's job."""
+    """Turns messages into requests. It does no I/O: sending, pacing and retrying are the worker's job."""
 
     actions: ClassVar[frozenset[Action]] = frozenset({"trigger", "join", "update", "resolve"})
     # Whether the receiver wakes people, so that Prometheus's drift rule must stay quiet.
@@ -34,6 +36,10 @@ class Channel(ABC, Generic[SettingsT]):
 
     def wants(self, message: Message) -> bool:
         return message.action in self.actions
+
+    def rejects_message(self, response: httpx.Response) -> bool:
+        """Whether the message itself is bad. Any other failure may pass, or be mended in the settings."""
+        return response.status_code in BAD_MESSAGE_STATUSES
 
     def link(self, message: Message) -> str:
         return self.web.incident_url(message.incidents[0].id)

@@ -1,5 +1,6 @@
 """PagerDuty's Events API v2."""
 
+import re
 from typing import Any, Final
 
 import httpx
@@ -32,6 +33,10 @@ class PagerDuty(Channel[PagerDutySettings]):
                 "links": [{"href": self.link(message), "text": "Open the incident"}],
             }
         return post_json(self.settings.url, event)
+
+    def rejects_message(self, response: httpx.Response) -> bool:
+        """A wrong key gets 400 too."""
+        return super().rejects_message(response) and not re.search(rb"(?i)routing.key", response.content)
 
     def secrets(self) -> list[str]:
         return [self.settings.routing_key.get_secret_value(), self.settings.url]

@@ -18,6 +18,7 @@ def register(app: typer.Typer) -> None:
 def accept(
     target: Annotated[str, typer.Argument(metavar="ID", help="An incident or a finding. Its start will do.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Reopen what was accepted, within 3 days.")] = False,
     data_dir: DataDir = None,
     config: ConfigFile = None,
     as_json: Json = False,
@@ -33,10 +34,17 @@ def accept(
     settings = settings_from(config, data_dir)
     require_data(settings.data_dir)
     with closing(state.connect(settings.data_dir)) as db:
-        findings = operations.accept(db, target, actor=actions.local_actor(), reason=reason)
-    applied = see_through(settings)
+        request = operations.undo_accept if undo else operations.accept
+        findings = request(db, target, actor=actions.local_actor(), reason=reason)
+        applied = see_through(settings)
+        kept = operations.still_accepted(db, findings) if undo and applied else []
+    done = [finding for finding in findings if finding not in kept]
     if as_json:
-        return output.print_json({"accepted": [finding.id for finding in findings], "applied": applied})
-    for finding in findings:
-        output.say(f"Accepted for {finding.tool}: {finding.summary}.")
+        return output.print_json(
+            {"reopened" if undo else "accepted": [f.id for f in done], "applied": applied}
+        )
+    for finding in done:
+        output.say(f"{'Reopened' if undo else 'Accepted'} for {finding.tool}: {finding.summary}.")
+    for finding in kept:
+        output.say(f"Too late to reopen for {finding.tool}: {finding.summary}.")
     return None

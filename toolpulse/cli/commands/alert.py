@@ -43,12 +43,12 @@ def send_test(
 
     Example: toolpulse alert test --channel pagerduty --hold 60
     """
-    from toolpulse.alerts.drill import drill
+    from toolpulse.alerts.trial import send_test_alert
 
     settings = settings_from(config, data_dir, environment=environment)
-    logging.getLogger("toolpulse.alerts.lane").disabled = True  # the table says what went wrong
+    logging.getLogger("toolpulse.alerts.worker").disabled = True  # the table says what went wrong
     level: Severity = "page" if severity is Level.PAGE else "warning"
-    sent = drill(settings, tool=tool, severity=level, channel=channel, hold=hold, timeout=timeout)
+    sent = send_test_alert(settings, tool=tool, severity=level, channel=channel, hold=hold, timeout=timeout)
     columns = ("channel", "action", "state", "attempts", "error")
     rows = [{column: getattr(delivery, column) for column in columns} for delivery in sent]
     if as_json:

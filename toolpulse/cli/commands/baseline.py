@@ -34,7 +34,7 @@ def export(
 
     Example: toolpulse baseline export external_search
     """
-    from toolpulse.detect.baseline import CALLS_TO_LEARN
+    from toolpulse.baseline.normal import CALLS_TO_LEARN
     from toolpulse.monitor.baselines import learned_pins, write_pin
     from toolpulse.store import state
     from toolpulse.store.layout import Layout

@@ -13,7 +13,7 @@ from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
     from toolpulse.cli.junit import TestCase
-    from toolpulse.monitor.check import Verdict, Violation
+    from toolpulse.monitor.check import ToolResult, Violation
 
 VIOLATED: Final = 1
 
@@ -44,13 +44,13 @@ def check(
 
     rules = load_rules(settings_from(config, data_dir, detection={"baselines": baselines}))
     with reading() as progress:
-        verdicts = checking.check(rules, files, progress.on_problem, progress.on_progress)
-    cases = list(map(_case, verdicts))
+        checked = checking.check(rules, files, progress.on_problem, progress.on_progress)
+    cases = list(map(_case, checked))
     if junit:
         unread = TestCase("files", "reading", "error", (f"{wording.count(progress.problems, 'problem')}",))
         write_junit(junit, "toolpulse check", cases + [unread] * bool(progress.problems))
     if as_json:
-        output.print_json(list(map(_document, verdicts, cases)))
+        output.print_json(list(map(_document, checked, cases)))
     for case in () if as_json else cases:
         word, style = {"passed": ("ok", "green"), "failure": ("FAILED", "bold red")}.get(
             case.outcome, ("skipped", "dim")
@@ -58,9 +58,9 @@ def check(
         output.say(output.text(word, style), f" {case.name}")
         for line in case.lines:
             output.say(line, indent=2)
-    if any(verdict.failed for verdict in verdicts):
+    if any(each.failed for each in checked):
         raise typer.Exit(VIOLATED)
-    if not any(verdict.checked for verdict in verdicts):
+    if not any(each.checked for each in checked):
         raise ToolPulseError(
             f"Nothing was checked: no answer has a baseline in {rules.settings.detection.baselines} or a "
             "contract. `toolpulse baseline export` writes baselines."
@@ -71,19 +71,19 @@ def check(
         )
 
 
-def _case(verdict: "Verdict") -> "TestCase":
+def _case(tool: "ToolResult") -> "TestCase":
     from toolpulse.cli.junit import TestCase
 
-    violations = sorted(verdict.violations.values(), key=lambda violation: not violation.fails)
-    lines = tuple(_line(violation, verdict.calls) for violation in violations)
-    if verdict.failed:
-        return TestCase("tools", verdict.tool, "failure", lines)
-    if verdict.checked:
+    violations = sorted(tool.violations.values(), key=lambda violation: not violation.fails)
+    lines = tuple(_line(violation, tool.calls) for violation in violations)
+    if tool.failed:
+        return TestCase("tools", tool.tool, "failure", lines)
+    if tool.checked:
         return TestCase(
-            "tools", verdict.tool, "passed", (*lines, f"{wording.count(verdict.checked, 'call')} checked")
+            "tools", tool.tool, "passed", (*lines, f"{wording.count(tool.checked, 'call')} checked")
         )
     return TestCase(
-        "tools", verdict.tool, "skipped", ("no answer with a baseline or a contract to check against",)
+        "tools", tool.tool, "skipped", ("no answer with a baseline or a contract to check against",)
     )
 
 
@@ -97,19 +97,19 @@ def _line(violation: "Violation", calls: int) -> str:
     )
 
 
-def _document(verdict: "Verdict", case: "TestCase") -> dict[str, object]:
+def _document(tool: "ToolResult", case: "TestCase") -> dict[str, object]:
     from toolpulse.store.documents import iso
 
     violations = [
         {"side": v.breach.side, "field": v.breach.field, "rule": v.breach.rule, "against": v.against}
         | {"fails": v.fails, "calls": v.calls, "first_time": iso(v.first_time)}
-        for v in verdict.violations.values()
+        for v in tool.violations.values()
     ]
-    result = "failed" if verdict.failed else case.outcome
+    result = "failed" if tool.failed else case.outcome
     return {
-        "tool": verdict.tool,
+        "tool": tool.tool,
         "result": result,
-        "calls": verdict.calls,
-        "checked": verdict.checked,
+        "calls": tool.calls,
+        "checked": tool.checked,
         "violations": violations,
     }

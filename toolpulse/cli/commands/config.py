@@ -22,10 +22,12 @@ def check(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = F
     """
     from toolpulse.alerts.routing import Routing
     from toolpulse.config.loading import stray_variables
-    from toolpulse.monitor.rules import load_rules
+    from toolpulse.monitor.rules import load_rules, unknown_kinds
     from toolpulse.web.auth import lockout
 
     settings = settings_from(config, data_dir)
+    if problems := unknown_kinds(settings):
+        raise ToolPulseError("\n".join(problems))
     rules = load_rules(settings)
     if problem := lockout(settings.web):
         raise ToolPulseError(problem)

@@ -70,7 +70,7 @@ def diff(
             if tool is not None and find_tool(reader.db, tool) != subject.tool:
                 raise ToolPulseError(f"Incident {around.id} is about {subject.tool!r}, not {tool!r}.")
         found = queries.diff(reader, subject, incident=around, since=start, until=end, baseline=baseline)
-        past = [i for i in incidents.load_for_tool(reader.db, *subject) if i.severity != "notice"]
+        past = [i for i in incidents.load_parts(reader.db, *subject) if i.severity != "notice"]
     if as_json:
         return output.print_json(found.document())
     _print_diff(found)

@@ -55,7 +55,9 @@ def incidents(
     with closing(state.connect(folder)) as db:
         found = stored.load_all(db)
         if tool is not None:
-            found = stored.load_for_tool(db, find_tool(db, tool, {incident.tool for incident in found}))
+            found = stored.load_for_tool(
+                db, find_tool(db, tool, {name for each in found for name in each.tools})
+            )
     found = [incident for incident in found if environment in (None, incident.environment)]
     unresolved = sorted((i for i in found if i.resolved_at is None), key=lambda i: -RANK[i.severity])
     resolved = [incident for incident in found if incident.resolved_at is not None]
@@ -95,7 +97,7 @@ def print_incident(incident: "Incident") -> None:
     output.print_facts(facts)
     for finding in incident.findings:
         output.say()
-        _print_finding(finding)
+        _print_finding(finding, incident.tool)
     if incident.sql:
         output.say()
         output.say("Dig in with `toolpulse sql`:", style="bold")
@@ -105,8 +107,11 @@ def print_incident(incident: "Incident") -> None:
         output.say(f"`toolpulse diff --incident {incident.id}` compares every field.", style="dim")
 
 
-def _print_finding(finding: "Finding") -> None:
+def _print_finding(finding: "Finding", tool: str) -> None:
+    from toolpulse.incidents.story import recovery
+
     place = f"{finding.side} {finding.field}" if finding.field else "the whole call"
+    place += "" if finding.tool == tool else f" of {finding.tool}"
     muted = " (muted)" if finding.muted else ""
     output.say(output.badge(finding.severity), " ", output.text(f"{finding.kind}, {place}{muted}", "bold"))
     output.say(finding.summary, indent=2)
@@ -120,6 +125,8 @@ def _print_finding(finding: "Finding") -> None:
         "Before": finding.before,
         "After": finding.after,
         "Share": share,
+        "Lately": finding.last_bad_at and not finding.ended_at and recovery(finding),
+        "Quieter": finding.exemption and f"by the exemption `{finding.exemption}`",
         "Onset": f"{output.moment(finding.onset)}, detected {output.moment(finding.detected_at)}",
         "Ended": finding.ended_at and f"{output.moment(finding.ended_at)}, {finding.ending}",
         "Agents": ", ".join(finding.agents),

@@ -32,6 +32,9 @@ def mute(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. Required.")] = "",
     field: FieldPath = None,
     environment: Environment = None,
+    incident: Annotated[
+        str | None, typer.Option(metavar="ID", help="Also this incident's other tools.")
+    ] = None,
     data_dir: DataDir = None,
     config: ConfigFile = None,
     as_json: Json = False,
@@ -43,7 +46,7 @@ def mute(
     from toolpulse.monitor import operations
     from toolpulse.store import state
     from toolpulse.store.queries.scope import find_tool
-    from toolpulse.store.sqlite import actions
+    from toolpulse.store.sqlite import actions, incidents
 
     settings = settings_from(config, data_dir)
     if tool is None and not has_data(settings.data_dir):
@@ -55,7 +58,11 @@ def mute(
         if (seconds := parse_span(span)) is None:
             raise ToolPulseError(f"--for cannot be {span!r}. Give a span such as 30m, 2h or 7d.")
         name = find_tool(db, tool, operations.tools_with_incidents(db))
-        scope = {"field": field, "environment": environment}
+        scope = {
+            "field": field,
+            "environment": environment,
+            "incident": incident and incidents.find(db, incident).id,
+        }
         made = operations.mute(db, name, seconds=seconds, actor=actions.local_actor(), reason=reason, **scope)
     see_through(settings)
     return _print_mutes([made], as_json)
@@ -64,6 +71,7 @@ def mute(
 def unmute(
     tool: Annotated[str, typer.Argument(metavar="TOOL")],
     field: FieldPath = None,
+    environment: Environment = None,
     data_dir: DataDir = None,
     config: ConfigFile = None,
 ) -> None:
@@ -78,7 +86,7 @@ def unmute(
     settings = settings_from(config, data_dir)
     require_data(settings.data_dir)
     with closing(state.connect(settings.data_dir)) as db:
-        ended = operations.unmute(db, tool, actor=actions.local_actor(), field=field)
+        ended = operations.unmute(db, tool, actor=actions.local_actor(), field=field, environment=environment)
     see_through(settings)
     output.say(f"Ended {wording.count(ended, 'mute')} of {tool}.")
 

@@ -204,8 +204,8 @@ def mark_false(
     with closing(state.connect(settings.data_dir)) as db:
         found = incidents.find(db, incident)
         review.mark_false(db, found, actor=actor, reason=reason)
-        if found.resolved_at is None:
-            operations.accept(db, found.id, actor=actor, reason=reason)
+        if shown := review.open_probe_findings(found):
+            operations.accept(db, found.id, actor=actor, reason=reason, shown=shown)
     see_through(settings)
     output.say(f"Marked {found.id} of {found.tool} as a false alarm.")
 

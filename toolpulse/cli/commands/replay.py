@@ -41,7 +41,7 @@ def replay(
 
     Example: toolpulse replay last-week.jsonl.gz
     """
-    from toolpulse.alerts.courier import Courier
+    from toolpulse.alerts.dispatcher import Dispatcher
     from toolpulse.monitor import replay as replaying
     from toolpulse.store.documents import incident_document
 
@@ -58,7 +58,7 @@ def replay(
         )
     else:
         _print(result)
-    if send and not Courier(settings).flush(SEND_SECONDS):
+    if send and not Dispatcher(settings).flush(SEND_SECONDS):
         output.note("Some alerts are still waiting. `toolpulse run` goes on trying to deliver them.")
 
 

@@ -50,7 +50,11 @@ def tools(
         return print_nothing(no_data(folder), as_json)
     with closing(state.connect(folder)) as db:
         name = None if tool is None else find_tool(db, tool)
-        known, unresolved, counts = stored_tools.load_all(db), incidents.load_open(db), counters.read(db)
+        known, unresolved, counts = (
+            stored_tools.load_all(db),
+            incidents.load_open_parts(db),
+            counters.read(db),
+        )
     statuses = [s for s in known if name in (None, s.tool) and environment in (None, s.environment)]
     opened: dict[tuple[str, str], list[Incident]] = {(s.tool, s.environment): [] for s in statuses}
     for incident in unresolved:

@@ -101,7 +101,7 @@ def _vacant(leases: Leases, storage: Storage) -> list[ObservedLease]:
 
 def _refuse_shared_incidents(db: sqlite3.Connection, home: Home) -> None:
     """Cut in two, an open incident or alert would page again, or end while part of it is broken."""
-    groups = {each.id: {each.tool, *(f.tool for f in each.findings)} for each in incidents.load_open(db)}
+    groups = {each.id: set(each.tools) for each in incidents.load_open(db)}
     members = "SELECT a.incident_id, m.tool FROM alerts a JOIN alert_members m ON m.alert_id = a.id"
     for incident, tool in db.execute(f"{members} WHERE closed_at IS NULL"):
         groups.setdefault(incident, set()).add(tool)
@@ -128,21 +128,12 @@ def _keep_own_state(db: sqlite3.Connection, number: int, home: Home) -> None:
         saved = dict(checkpoints.items(db, checkpoint.MONITOR))
         checkpoints.delete_namespace(db, checkpoint.MONITOR)
         if blob := saved.get(checkpoint.PIPELINE):
-            kept = _own_pipeline(checkpoint.decode(blob, PipelineState), lambda tool: home(tool) == number)
+            kept = checkpoint.decode(blob, PipelineState).of_tools(lambda tool: home(tool) == number)
             checkpoints.put(db, checkpoint.MONITOR, checkpoint.PIPELINE, checkpoint.encode(kept))
         if blob := saved.get(checkpoint.DECODER):  # the rest of it pairs requests, which is a sender's work
             names_only = msgspec.json.decode(blob, type=dict[str, msgspec.Raw])
             names_only.pop("parts", None)
             checkpoints.put(db, checkpoint.MONITOR, checkpoint.DECODER, msgspec.json.encode(names_only))
-
-
-def _own_pipeline(pipeline: PipelineState, is_own: Callable[[str], bool]) -> PipelineState:
-    book, conditions = pipeline.book, pipeline.conditions
-    book.cases = [case for case in book.cases if is_own(case.incident.tool)]
-    book.reports = {name: report for name, report in book.reports.items() if is_own(report.finding.tool)}
-    conditions.standing = {key: held for key, held in conditions.standing.items() if is_own(key[0])}
-    pipeline.links = {key: link for key, link in pipeline.links.items() if is_own(key[1]) and is_own(key[2])}
-    return pipeline
 
 
 def _deal_files(source: Files, parts: list[Files], home: Home) -> int:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from toolpulse.alerts.channels.base import Channel
-from toolpulse.alerts.courier import Courier
+from toolpulse.alerts.dispatcher import Dispatcher
 from toolpulse.alerts.message import Message
 from toolpulse.alerts.routing import Routing
 from toolpulse.alerts.transport import Outcome, Sender
@@ -114,9 +114,9 @@ class Partition:
         if self.number == PROBING_PARTITION:
             probing = held.enter_context(Probing(self._settings, monitor.store.db, self.lease))
         done = threading.Event()
-        courier = threading.Thread(target=_FencedCourier(settings, self).run, args=(done,), daemon=True)
-        courier.start()
-        held.callback(courier.join)
+        dispatcher = threading.Thread(target=_FencedDispatcher(settings, self).run, args=(done,), daemon=True)
+        dispatcher.start()
+        held.callback(dispatcher.join)
         held.callback(done.set)
         held.callback(self._over.set)
 
@@ -129,7 +129,7 @@ class Partition:
             permits = [self._permits.get() for _ in range(self._permits.qsize())]
             is_urgent = self._follow_requests(monitor, heads) | bool(probing and probing.collect())
             live.step()
-            # The courier's own connection moves `data_version`, when it records a delivery.
+            # The dispatcher's own connection moves `data_version`, when it records a delivery.
             changes = (feed.commits, *monitor.store.db.execute("PRAGMA data_version").fetchone())
             if is_urgent or permits or changes != saved_changes or time.monotonic() >= save_due:
                 self._save(monitor, heads, feed)
@@ -143,7 +143,7 @@ class Partition:
             self._wake.wait(0 if feed.has_more else PAUSE)
         done.set()
         self._over.set()
-        courier.join()  # so that the last head knows what was delivered
+        dispatcher.join()  # so that the last head knows what was delivered
         live.run(done)
         self._save(monitor, heads, feed)
 
@@ -208,9 +208,9 @@ class _FencedSender(Sender):
         return super().send(message)
 
 
-class _FencedCourier(Courier):
+class _FencedDispatcher(Dispatcher):
     def __init__(self, settings: Settings, partition: Partition) -> None:
         super().__init__(settings)
         channels = Routing(settings).channels
-        for lane in self._lanes:
-            lane.sender = _FencedSender(channels[lane.name], settings, partition)
+        for worker in self._workers:
+            worker.sender = _FencedSender(channels[worker.name], settings, partition)

@@ -16,7 +16,7 @@ from toolpulse.probes.definitions.probe import Probe
 from toolpulse.probes.values import as_text, value_at
 
 if TYPE_CHECKING:
-    from toolpulse.detect.pins import Pin
+    from toolpulse.baseline.pins import Pin
 
 BREACHES_SHOWN: Final = 3
 USUALLY: Final = 0.5

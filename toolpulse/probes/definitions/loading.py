@@ -140,7 +140,7 @@ def _with_schema(probe: Probe, loaded: Loaded) -> Probe:
 def _with_baseline(probe: Probe, loaded: Loaded) -> Probe:
     if (name := probe.definition.expect.baseline) is None:
         return probe
-    from toolpulse.detect.pins import Pin
+    from toolpulse.baseline.pins import Pin
 
     try:
         return replace(probe, pin=Pin.model_validate(_read_json(probe, name, loaded)))

@@ -17,7 +17,7 @@ from toolpulse.redact import excerpt
 from toolpulse.store.sqlite.probes import PREFIX
 
 if TYPE_CHECKING:
-    from toolpulse.detect.pins import Pin
+    from toolpulse.baseline.pins import Pin
 
 SHORTEST_SECRET: Final = 4
 MAX_SENTENCE: Final = 500

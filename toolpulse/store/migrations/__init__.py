@@ -10,11 +10,12 @@ from collections.abc import Callable
 from typing import Final
 
 from toolpulse.store.layout import Layout
+from toolpulse.store.migrations.one_lifecycle import reshape_checkpoints
 from toolpulse.store.migrations.queued_probe_runs import store_queued_probe_runs
 
 Step = Callable[[sqlite3.Connection, Layout], None]
 
-FORMAT_2: Final[list[Step]] = [store_queued_probe_runs]
+FORMAT_2: Final[list[Step]] = [store_queued_probe_runs, reshape_checkpoints]
 
 # The files in `schema/` are format 1. Entry i takes a folder from format i + 1 to i + 2.
 MIGRATIONS: Final[list[list[Step]]] = [FORMAT_2]

@@ -16,9 +16,6 @@ STEPS: Final = (MINUTE, 3 * MINUTE, 5 * MINUTE, WINDOW, 30 * MINUTE, HOUR, 2 * H
 MOST_POINTS: Final = 100
 MOST_CALLERS: Final = 50
 
-_ASPECTS: Final = {"type": "type", "format": "format", "enum": "value"} | dict.fromkeys(
-    ("missing", "renamed", "moved"), "presence"
-)
 _CALLS_OF: Final = (
     "FROM calls WHERE tool = $tool AND environment = $environment "
     "AND time >= to_timestamp($since) AND time < to_timestamp($until)"
@@ -72,9 +69,9 @@ def of_field(
     reader: Reader, subject: Subject, period: Period, step: int, finding: Finding
 ) -> FieldSeries | None:
     """None for a finding that is not about one aspect of a body."""
-    aspect = finding.evidence.get("aspect", _ASPECTS.get(finding.kind))
+    aspect = finding.aspect
     outcome = None if aspect in BINNED else _most_risen(finding)
-    if aspect in (None, "latency") or (aspect not in BINNED and outcome is None):
+    if aspect is None or (aspect not in BINNED and outcome is None):
         return None
     field = finding.covers[0] if "gathers" in finding.evidence and finding.covers else finding.field
     step = max(step, WINDOW)

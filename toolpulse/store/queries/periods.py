@@ -49,7 +49,7 @@ def baseline(reader: Reader, subject: Subject, end: float) -> Period:
     since = until - BASELINE_SPAN
     spans = (
         (max(incident.onset, since), min(incident.resolved_at or until, until))
-        for incident in incidents.load_for_tool(reader.db, *subject)
+        for incident in incidents.load_parts(reader.db, *subject)
         if incident.severity != "notice"
     )
     return Period(since, until, tuple(sorted(span for span in spans if span[0] < span[1])))
@@ -57,5 +57,5 @@ def baseline(reader: Reader, subject: Subject, end: float) -> Period:
 
 def open_incident(reader: Reader, subject: Subject) -> Incident | None:
     """The newest open page, or else the newest open warning."""
-    found = [i for i in incidents.load_for_tool(reader.db, *subject) if i.resolved_at is None]
+    found = [i for i in incidents.load_parts(reader.db, *subject) if i.resolved_at is None]
     return next((i for severity in ("page", "warning") for i in found if i.severity == severity), None)

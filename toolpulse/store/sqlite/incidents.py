@@ -8,6 +8,7 @@ import msgspec
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident
+from toolpulse.incidents.story import part_of
 from toolpulse.store.encoding import encode
 from toolpulse.store.sqlite import aliases
 from toolpulse.store.state import transaction
@@ -63,13 +64,27 @@ def load_all(db: sqlite3.Connection) -> list[Incident]:
 
 
 def load_for_tool(db: sqlite3.Connection, tool: str, environment: str | None = None) -> list[Incident]:
-    """Includes those raised under the tool's earlier names."""
+    """Those that the tool is part of, under its present name or an earlier one."""
     return _select(
         db,
-        "tool IN (SELECT value FROM json_each(?)) AND environment = coalesce(?, environment)",
-        msgspec.json.encode(aliases.names_of(db, tool)).decode(),
+        """environment = coalesce(?1, environment) AND EXISTS (
+               SELECT 1 FROM json_each(?2) name WHERE name.value = tool OR name.value IN (
+                   SELECT json_extract(value, '$.tool') FROM json_each(body, '$.findings')))""",
         environment,
+        msgspec.json.encode(aliases.names_of(db, tool)).decode(),
     )
+
+
+def load_parts(db: sqlite3.Connection, tool: str, environment: str | None = None) -> list[Incident]:
+    """The same, each with only that tool's findings."""
+    names = aliases.names_of(db, tool)
+    return [part_of(incident, names) for incident in load_for_tool(db, tool, environment)]
+
+
+def load_open_parts(db: sqlite3.Connection) -> list[Incident]:
+    """One for each tool that still has something wrong in an open incident."""
+    parts = (part_of(incident, {tool}) for incident in load_open(db) for tool in incident.tools)
+    return [part for part in parts if part.resolved_at is None]
 
 
 def delete(db: sqlite3.Connection, incident_id: str) -> None:

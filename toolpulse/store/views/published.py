@@ -67,13 +67,14 @@ def _incidents(db: sqlite3.Connection) -> Iterable[Row]:
 
 
 def _findings(db: sqlite3.Connection) -> Iterable[Row]:
-    paths = aliases.load_fields(db)
+    paths, names = aliases.load_fields(db), aliases.load_tools(db)
     for incident in _incidents(db):
         for finding in incident["findings"]:
-            renamed = paths.get(aliases.Scope(incident["tool"], finding.environment, finding.side), {})
+            tool = names.get(finding.tool, finding.tool)
+            renamed = paths.get(aliases.Scope(tool, finding.environment, finding.side), {})
             yield msgspec.structs.asdict(finding) | {
                 "incident_id": incident["id"],
-                "tool": incident["tool"],
+                "tool": tool,
                 "field": renamed.get(finding.field, finding.field),
             }
 
@@ -125,7 +126,8 @@ STATE_VIEWS: Final = (
         | _of(TIME, "onset detected_at ended_at")
         | _of(TEXT, "ending summary before after")
         | _of(NUMBER, "share baseline_share")
-        | {"calls": COUNT, "agents": TEXTS, "traces": TEXTS, "evidence": "JSON", "muted": "BOOLEAN"},
+        | {"calls": COUNT, "agents": TEXTS, "traces": TEXTS, "evidence": "JSON", "muted": "BOOLEAN"}
+        | {"last_bad_at": TIME, "clean_calls": COUNT, "exemption": TEXT},
         _findings,
     ),
     Publication(

@@ -1,4 +1,4 @@
-"""Accept, mute and unmute, and the log in which each is recorded."""
+"""Accept and its undoing, mute and unmute, and the log in which each is recorded."""
 
 import logging
 import threading
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from toolpulse.calls import DAY
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
+from toolpulse.findings import Incident
 from toolpulse.monitor import operations
 from toolpulse.monitor.settle import settle
 from toolpulse.store.documents import action_document
@@ -36,20 +37,34 @@ class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Acceptance(_Body):
+class Decision(_Body):
     reason: Text = ""
     finding: Text | None = None
 
+    def target(self, incident: Incident) -> str:
+        if self.finding not in (None, *(finding.id for finding in incident.findings)):
+            raise HTTPException(HTTPStatus.NOT_FOUND, "That incident has no such finding.")
+        return self.finding or incident.id
 
-class Unmute(_Body):
+
+class Acceptance(Decision):
+    shown: list[Text] | None = None
+
+
+class _Scope(_Body):
     tool: Text
     field: Text | None = None
+    environment: Text | None = None
 
 
-class Mute(Unmute):
+class Unmute(_Scope):
+    exact: bool = False
+
+
+class Mute(_Scope):
     seconds: float = Field(gt=0, le=LONGEST_MUTE)
     reason: Text
-    environment: Text | None = None
+    incident: Text | None = None
 
 
 @router.post("/incidents/{incident_id}/accept")
@@ -61,26 +76,38 @@ def accept(
     body: Acceptance | None = None,
 ) -> Response:
     body = body or Acceptance()
-    if body.finding not in (None, *(finding.id for finding in incident.findings)):
-        raise HTTPException(HTTPStatus.NOT_FOUND, "That incident has no such finding.")
-    accepted = operations.accept(db, body.finding or incident.id, actor=actor, reason=body.reason)
+    accepted = operations.accept(db, body.target(incident), actor=actor, reason=body.reason, shown=body.shown)
     return settled(settings, {"findings": [finding.id for finding in accepted]})
+
+
+@router.post("/incidents/{incident_id}/undo-accept")
+def undo_accept(
+    actor: auth.Writer,
+    incident: NamedIncident,
+    db: Database,
+    settings: CurrentSettings,
+    body: Decision | None = None,
+) -> Response:
+    body = body or Decision()
+    undone = operations.undo_accept(db, body.target(incident), actor=actor, reason=body.reason)
+    return settled(settings, {"findings": [finding.id for finding in undone]})
 
 
 @router.post("/mute")
 def mute(actor: auth.Writer, body: Mute, db: Database, settings: CurrentSettings) -> Response:
     subjects = {(each.tool, each.environment) for each in tools.load_all(db)}
-    subjects |= {(each.tool, each.environment) for each in incidents.load_open(db)}
+    subjects |= {(name, each.environment) for each in incidents.load_open(db) for name in each.tools}
     tool = find_tool(db, body.tool, {name for name, _ in subjects})
     if body.environment is not None and (tool, body.environment) not in subjects:
         raise ToolPulseError(f"{tool!r} has no calls in the environment {body.environment!r}.")
+    body.incident = body.incident and incidents.find(db, body.incident).id
     action = operations.mute(db, tool, actor=actor, **body.model_dump(exclude={"tool"}))
     return settled(settings, {"mute": action_document(action)})
 
 
 @router.post("/unmute")
 def unmute(actor: auth.Writer, body: Unmute, db: Database, settings: CurrentSettings) -> Response:
-    return settled(settings, {"ended": operations.unmute(db, body.tool, actor=actor, field=body.field)})
+    return settled(settings, {"ended": operations.unmute(db, actor=actor, **body.model_dump())})
 
 
 @router.get("/mutes")

@@ -124,7 +124,7 @@ def _concerns(action: Action, incident: Incident) -> bool:
         return action.target in (incident.id, *(finding.id for finding in incident.findings))
     began_in_time = incident.resolved_at is None or action.time <= incident.resolved_at
     return (
-        action.tool == incident.tool
+        action.tool in incident.tools
         and action.detail.get("environment") in (None, incident.environment)
         and began_in_time
         and (action.expires_at or action.time) >= incident.opened_at

@@ -49,7 +49,7 @@ def select(
         for each in found
         if state in ("all", "open" if each.resolved_at is None else "resolved")
         and environment in (None, each.environment)
-        and matches(q, each.id, each.tool, each.environment, each.host, each.title, each.severity)
+        and matches(q, each.id, *each.tools, each.environment, each.host, each.title, each.severity)
     )
     return sorted(chosen, key=lambda each: -RANK[each.severity] if each.resolved_at is None else 1)
 

@@ -62,6 +62,6 @@ def mark_false(
 ) -> Response:
     reason = body.reason if body else ""
     review.mark_false(db, incident, actor=actor, reason=reason)
-    if incident.resolved_at is None:
-        operations.accept(db, incident.id, actor=actor, reason=reason)
+    if shown := review.open_probe_findings(incident):
+        operations.accept(db, incident.id, actor=actor, reason=reason, shown=shown)
     return settled(settings, {"incident": incident.id})

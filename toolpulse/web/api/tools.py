@@ -77,8 +77,10 @@ NamedTool = Annotated[ToolStatus, Depends(_named)]
 
 def ranked(statuses: list[ToolStatus], unresolved: list[Incident], search: str) -> list[Listed]:
     """Those with an open incident first, then the busiest."""
-    by_severity = sorted(unresolved, key=lambda incident: RANK[incident.severity])
-    worst = {(incident.tool, incident.environment): incident.severity for incident in by_severity}
+    by_severity = sorted(
+        (f for each in unresolved for f in each.open_findings), key=lambda f: RANK[f.severity]
+    )
+    worst = {(finding.tool, finding.environment): finding.severity for finding in by_severity}
     found = [
         Listed(status, worst.get((status.tool, status.environment)))
         for status in statuses

@@ -9,6 +9,8 @@ from typing import Any, Final
 from markupsafe import Markup
 
 from toolpulse.calls import DAY, MINUTE
+from toolpulse.incidents.story import recovery
+from toolpulse.kinds import kind_of
 from toolpulse.store.documents import iso
 from toolpulse.wording import count, duration, number, percent, shares
 
@@ -62,4 +64,4 @@ def _or_dash(show: Callable[..., str]) -> Callable[..., str]:
 FILTERS: Final[dict[str, Callable[..., Any]]] = {
     each.__name__: _or_dash(each)
     for each in (prose, clock, moment, ago, milliseconds, duration, percent, count, number, shares)
-}
+} | {"kind_of": kind_of, "recovery": recovery}

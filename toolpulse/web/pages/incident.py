@@ -34,6 +34,7 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         evidence = gather(reader, incident)
         sections = [(section, section.load(reader, incident, settings)) for section in SECTIONS]
         mutes = operations.active_mutes(reader.db)
+        undoable = operations.undoable(reader.db, incident.findings)
         others = [each for each in select(reader.db, "open") if each.id != incident.id]
     span = charts.Span(evidence.onset, incident.resolved_at or evidence.period.until, incident.severity)
     timeline = charts.Timeline(evidence.period, [span])
@@ -49,8 +50,9 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         story=rest_of_story(incident),
         ending=ENDINGS.get(incident.resolution, "The alert was withdrawn."),
         evidence=evidence,
-        ongoing=[finding for finding in incident.findings if finding.ended_at is None],
-        mutes=[m for m in mutes if m.tool == incident.tool and m in evidence.actions],
+        ongoing=incident.open_findings,
+        mutes=[m for m in mutes if m in evidence.actions],
+        undoable=undoable,
         timeline=timeline,
         rows=rows + timeline.rate_rows(evidence.traffic, evidence.step, kinds),
         schema=list(fields.schema_lines(evidence.diff)) if evidence.diff else [],
@@ -83,7 +85,8 @@ def _events(incident: Incident, evidence: Evidence) -> Iterator[tuple[float, str
     for action in evidence.actions:
         yield (
             action.time,
-            f"{action.action} by {action.actor}{f': {action.reason}' if action.reason else '.'}",
+            f"{action.action.replace('_', ' ')} by {action.actor}"
+            + (f": {action.reason}" if action.reason else "."),
         )
     if incident.resolved_at is not None:
         yield incident.resolved_at, f"Resolved. {ENDINGS.get(incident.resolution, '')}"
@@ -98,6 +101,8 @@ def _why_unsent(incident: Incident, settings: Settings) -> str:
         return "Nothing was sent, since it is muted."
     if not Routing(settings).hearing(incident):
         return f"Nothing was sent, since no alert channel takes this tool's {incident.severity}s."
+    if incident.resolved_at is None:
+        return "Nothing was sent yet. A monitor with this channel in its settings sends it when it starts."
     return "Nothing was sent. It came from a replay, or from before its channel was set up."
 
 

@@ -31,7 +31,7 @@ def probes_page(request: Request, db: Database, paging: Paging) -> Response:
 
 @router.get("/probes/history")
 def probe_page(request: Request, probe: NamedProbe, db: Database) -> Response:
-    raised = incidents.load_for_tool(db, probe.state.probe, probe.state.environment)
+    raised = incidents.load_parts(db, probe.state.probe, probe.state.environment)
     return render(request, "probe.html", probe=probe, incidents=raised[:MOST_INCIDENTS])
 
 

@@ -6,9 +6,11 @@ from typing import Final
 
 from prometheus_client.core import Metric
 
+from toolpulse.alerts.message import broken_tools
 from toolpulse.alerts.routing import Routing
 from toolpulse.config import Settings
 from toolpulse.findings import RANK, Incident
+from toolpulse.incidents.story import as_alerted
 from toolpulse.store.sqlite import incidents, tools
 from toolpulse.store.state import connect
 from toolpulse.web.series.families import counter, gauge
@@ -64,31 +66,29 @@ def incident_metrics(settings: Settings) -> Iterator[Metric]:
     by_severity = (((severity,), sum(i.severity == severity for i in opened)) for severity in RANK)
     yield gauge("open_incidents", "Open incidents.", ["severity"], by_severity)
     routing = Routing(settings)
-    alerting = [incident for incident in opened if _is_alerting(incident)]
+    alerting = [view for incident in opened if (view := as_alerted(incident))]
     yield gauge(
         "alerting_incidents",
         "The tool's open incidents that call for an alert: no notices, and none muted or in shadow mode.",
         [*TOOL, "host", "severity", "direct"],
-        (((i.tool, i.environment, i.host or "", i.severity, _direct(routing, i)), 1) for i in alerting),
+        (
+            ((tool, i.environment, i.host or "", i.severity, _direct(routing, i)), 1)
+            for i in alerting
+            for tool in broken_tools([i])
+        ),
     )
     yield gauge(
         "alerting_findings",
         "The open findings of those incidents.",
         [*TOOL, "kind", "field", "severity"],
         (
-            ((i.tool, i.environment, f.kind, f.field or "", f.severity), 1)
+            ((f.tool, i.environment, f.kind, f.field or "", f.severity), 1)
             for i in alerting
-            for f in i.findings
-            if f.ended_at is None and not f.muted
+            for f in i.open_findings
         ),
     )
 
 
 def _direct(routing: Routing, incident: Incident) -> str:
     """Whether ToolPulse hands the incident to a pager itself, in which case Prometheus should not."""
-    return "true" if any(routing.channels[name].is_pager for name in routing.hearing(incident)) else "false"
-
-
-def _is_alerting(incident: Incident) -> bool:
-    heard = any(not f.muted and RANK[f.severity] >= RANK[incident.severity] for f in incident.findings)
-    return heard and not incident.shadow and incident.severity != "notice"
+    return "true" if any(routing.channels[name].is_pager for name in routing.views(incident)) else "false"

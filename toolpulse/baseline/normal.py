@@ -1,0 +1,65 @@
+"""What is normal for one tool, fixed for the length of a window."""
+
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+
+from toolpulse.baseline.history import History
+from toolpulse.calls import DAY
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.layout import Layout
+from toolpulse.profile.vocabulary import SHAPE, Aspect, Signal
+
+CALLS_TO_LEARN: Final = 150
+TIME_TO_LEARN: Final = DAY
+
+
+class Baseline:
+    def __init__(self, layout: Layout, history: History, rows: Array, rho: Array, pin: Array | None) -> None:
+        """`rows` are the history's counts, and `pin` those of a pinned baseline."""
+        self.layout, self.rho = layout, rho
+        self.counts: Array = rows.sum(axis=0, dtype=float)
+        self.spans = _spans(rows[:, layout.seen_cell] > 0, history)
+        seen = self.counts[layout.seen_cell]
+        self.mature: Array = (seen >= CALLS_TO_LEARN - 0.5) & (self.spans >= TIME_TO_LEARN)
+        self.pinned = np.zeros(len(layout.signals), bool)
+        if pin is not None:
+            # A pin fixes the shape for good, but rates only until the tool's own are known.
+            fixed = layout.signals_with(*SHAPE, Aspect.VALUE)
+            self.pinned = (pin[layout.seen_cell] > 0) & (fixed | ~self.mature)
+            self.counts = np.where(self.pinned[layout.signal_of], pin, self.counts)
+            self.mature |= self.pinned
+        self.rates: Array = self.counts / np.maximum(self.counts[layout.seen_of], 1e-9)
+
+    @cached_property
+    def tested(self) -> Array:
+        """A mask over cells."""
+        mask: Array = self.mature[self.layout.signal_of] & self.layout.is_outcome
+        return mask
+
+    def seen(self, signal: Signal | None) -> float:
+        return float(self.counts[signal.seen]) if signal else 0.0
+
+    def shares(self, signal: Signal | None) -> dict[str | int, float]:
+        """Of the outcomes that occur, commonest first."""
+        cells = signal.cells.items() if signal else ()
+        found = ((outcome, float(self.rates[cell])) for outcome, cell in cells if self.counts[cell])
+        return dict(sorted(found, key=lambda item: (-item[1], str(item[0]))))
+
+    def traffic(self, outcome: str) -> float:
+        signal = self.layout.vocabulary.root("call").signals.get(Aspect.TRAFFIC)
+        return float(self.counts[signal.cells[outcome]]) if signal else 0.0
+
+    def design_effect(self, signal: Signal) -> float:
+        """How many calls are worth one independent call."""
+        burst_size = self.traffic("crowding") / max(self.traffic("chains"), 1)
+        return 1 + float(self.rho[signal.id]) * max(burst_size - 1, 0)
+
+
+def _spans(seen: Array, history: History) -> Array:
+    """For each signal, the time from the first row that saw it to the last."""
+    if not len(seen):
+        return np.zeros(seen.shape[1])
+    first, last = seen.argmax(axis=0), len(seen) - 1 - seen[::-1].argmax(axis=0)
+    return np.where(seen.any(axis=0), history.ends[last] - history.starts[first], 0.0)

@@ -1,0 +1,24 @@
+"""Every detector. Where two fire on the same call, the earlier one leads."""
+
+from typing import Final
+
+from toolpulse.detect.detectors.additions import AdditionDetector
+from toolpulse.detect.detectors.contracts import ContractDetector
+from toolpulse.detect.detectors.divergence import DivergenceDetector
+from toolpulse.detect.detectors.enums import EnumDetector
+from toolpulse.detect.detectors.rates import RateDetector
+from toolpulse.detect.detectors.shape import ShapeDetector
+from toolpulse.detect.detectors.silence import SilenceDetector
+from toolpulse.detect.detectors.stuck import StuckDetector
+from toolpulse.detect.interface import Detector
+
+DETECTORS: Final[tuple[type[Detector], ...]] = (
+    ShapeDetector,
+    ContractDetector,
+    RateDetector,
+    EnumDetector,
+    StuckDetector,
+    DivergenceDetector,
+    SilenceDetector,
+    AdditionDetector,
+)

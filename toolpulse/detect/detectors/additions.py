@@ -1,0 +1,43 @@
+"""Fields that are new. They break nothing, so they are notices, and end as they begin."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Final
+
+from toolpulse.detect.alarm import Alarm
+from toolpulse.detect.interface import Detector, ToolView
+from toolpulse.detect.phrases import subject
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.vocabulary import Aspect
+
+MOST_AT_ONCE: Final = 10
+
+
+class AdditionDetector(Detector):
+    name: ClassVar[str] = "additions"
+    known_until: float = 0.0
+
+    def on_close(self, view: ToolView, rows: Array, time: float) -> Iterator[Alarm]:
+        since, self.known_until = self.known_until, time
+        fields, baseline = view.layout.vocabulary.fields, view.baseline
+        spoken_for = {alarm.finding.after for alarm in view.alarms}
+        new = [
+            field for field in fields if since <= field.born < time and field.born and field.root != "carrier"
+        ]
+        for field in sorted(new, key=lambda field: (field.born, field.root, field.name))[:MOST_AT_ONCE]:
+            parent_types, types = (
+                fields[field.parent or 0].signals.get(Aspect.TYPE),
+                field.signals.get(Aspect.TYPE),
+            )
+            if (
+                not types
+                or not parent_types
+                or not isinstance(field.path[-1], str)
+                or field.name in spoken_for
+            ):
+                continue
+            if baseline.mature[parent_types.id] and not baseline.pinned[types.id]:
+                alarm = view.alarm(self, "new_field", field.born, time, types)
+                alarm.finding.before = "absent"
+                alarm.finding.after = " or ".join(map(str, baseline.shares(types)))
+                alarm.headline, alarm.over = f"{subject(alarm.finding)} is new", True
+                yield alarm

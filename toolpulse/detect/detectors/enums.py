@@ -1,0 +1,63 @@
+"""A value that an enum didn't have, or the same values in another case."""
+
+from typing import ClassVar, Final
+
+from toolpulse.baseline.counts import shares
+from toolpulse.baseline.movement import Motion, motion
+from toolpulse.calls import DAY
+from toolpulse.detect.alarm import Alarm
+from toolpulse.detect.fast_test import FastTestDetector
+from toolpulse.detect.interface import CallRange, ToolView
+from toolpulse.detect.phrases import listed, subject
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.vocabulary import OTHER, Aspect
+
+WATCHED_BELOW: Final = 0.01
+OPEN_ENDED_FROM: Final = 2  # values that arrived after the baseline's first day
+
+
+class EnumDetector(FastTestDetector):
+    name: ClassVar[str] = "enums"
+
+    def watched(self, view: ToolView) -> Array:
+        mask: Array = view.layout.cells_with(Aspect.VALUE) & (view.baseline.rates < WATCHED_BELOW)
+        return mask
+
+    def explain(self, view: ToolView, call_range: CallRange, alarm: Alarm) -> bool:
+        finding, value = alarm.finding, str(alarm.recovery.outcome)
+        usual = {name: share for name, share in alarm.recovery.normal.items() if name != value}
+        if not usual:
+            return False
+        if not view.baseline.pinned[alarm.signal] and (
+            OTHER in usual
+            or motion(view.baseline, view.signal(alarm), shares(usual)) is Motion.MOVING
+            or _is_open_ended(view, alarm)
+        ):
+            return False
+        finding.kind, finding.before, finding.after = "enum", listed(list(map(str, usual)), '"'), f'"{value}"'
+        twin = next((name for name in usual if _folded(str(name)) == _folded(value)), None)
+        if twin is not None:
+            finding.before = f'"{twin}"'
+            alarm.headline = f"{subject(finding)} changed spelling from {finding.before} to {finding.after}"
+        elif value == OTHER:
+            finding.after = "other values"
+            alarm.headline = f"{subject(finding)} has values unlike its usual {finding.before}"
+        else:
+            age = "rare" if value in alarm.recovery.normal else "new"
+            alarm.headline = f"{subject(finding)} has the {age} value {finding.after}"
+        return True
+
+
+def _folded(value: str) -> str:
+    return "".join(filter(str.isalnum, value.casefold()))
+
+
+def _is_open_ended(view: ToolView, alarm: Alarm) -> bool:
+    """Whether new values keep turning up anyway, as with cities or headlines."""
+    history = view.history
+    earlier = history.ends <= alarm.finding.onset
+    seen = history.columns(list(view.signal(alarm).cells.values()))[earlier] > 0
+    if not seen.any():
+        return False
+    firsts = history.starts[earlier][seen.argmax(axis=0)][seen.any(axis=0)]
+    return bool((firsts > firsts.min() + DAY).sum() >= OPEN_ENDED_FROM)

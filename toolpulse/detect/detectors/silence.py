@@ -1,0 +1,65 @@
+"""A tool that agents have stopped calling."""
+
+from collections.abc import Iterable, Iterator
+from typing import ClassVar, Final
+
+from toolpulse.baseline.normal import TIME_TO_LEARN
+from toolpulse.calls import DAY, MINUTE, WINDOW
+from toolpulse.detect.alarm import Alarm
+from toolpulse.detect.interface import CallRange, Detector, ToolView
+from toolpulse.wording import duration
+
+SHORTEST_SILENCE: Final = 30 * MINUTE
+GAP_FACTOR: Final = 1.5
+EXPECTED_CALLS: Final = 100
+GAP_MEMORY: Final = 28 * DAY
+FIRST_WEEK: Final = 8 * DAY  # its silences may be the weekly cycle, so they count as normal gaps
+LONGEST_SILENCE: Final = 7 * DAY
+
+
+class SilenceDetector(Detector):
+    name: ClassVar[str] = "silence"
+    gaps: dict[int, float] = {}  # the longest of each day
+    last_call: float = 0.0
+    raised: bool = False  # for the present gap
+    interrupted: bool = False  # by the monitor's own downtime
+
+    def on_calls(self, view: ToolView, call_range: CallRange) -> Iterable[Alarm]:
+        times = call_range.profile.times[call_range.start : call_range.stop]
+        first = float(times[0])
+        normal = not self.interrupted and (not self.raised or first - view.first_seen < FIRST_WEEK)
+        if self.last_call and normal and first - self.last_call > WINDOW:
+            day = int(first // DAY)
+            self.gaps = {when: gap for when, gap in self.gaps.items() if (day - when) * DAY < GAP_MEMORY}
+            self.gaps[day] = max(self.gaps.get(day, 0.0), first - self.last_call)
+        self.last_call, self.raised, self.interrupted = float(times[-1]), False, False
+        return ()
+
+    def on_downtime(self, seconds: float) -> None:
+        self.last_call += seconds if self.last_call else 0
+        self.interrupted = True
+
+    def on_idle(self, view: ToolView, since: float, until: float) -> Iterator[Alarm]:
+        history = view.history
+        if self.raised or not len(history.starts) or view.last_call - history.starts[0] < TIME_TO_LEARN:
+            return
+        longest = max(self.gaps.values(), default=0.0)
+        earliest = max(since, self.last_call + max(SHORTEST_SILENCE, GAP_FACTOR * longest))
+        for time in range(
+            int(earliest // WINDOW + 1) * WINDOW, int(min(until, earliest + LONGEST_SILENCE)) + 1, WINDOW
+        ):
+            expected = history.expected_calls(self.last_call, time)
+            if expected >= EXPECTED_CALLS:
+                self.raised = True
+                alarm = view.alarm(self, "silence", self.last_call, time)
+                alarm.finding.before, alarm.finding.after = f"about {expected:.0f} calls", "none"
+                alarm.headline = (
+                    f"no calls for {duration(time - self.last_call)}, where {alarm.finding.before} were due"
+                )
+                alarm.finding.evidence = {"test": "silence", "expected_calls": round(expected)}
+                alarm.finding.evidence["longest_gap_seconds"] = round(longest)
+                yield alarm
+                return
+
+    def has_healed(self, view: ToolView, alarm: Alarm, start: float, end: float) -> bool:
+        return view.calls > alarm.onset_call

@@ -1,0 +1,45 @@
+"""Carries out the actions that commands and pages have logged."""
+
+import sqlite3
+from collections.abc import Iterable
+
+from toolpulse.findings import Report
+from toolpulse.incidents.policy import Mute
+from toolpulse.monitor import operations
+from toolpulse.monitor.changes import Changes
+from toolpulse.monitor.pipeline import Pipeline
+from toolpulse.store import purge
+from toolpulse.store.sqlite import journal
+from toolpulse.store.sqlite.actions import Action
+
+
+def apply(action: Action, db: sqlite3.Connection, pipeline: Pipeline, unsaved: Iterable[Report]) -> Changes:
+    """`unsaved` are the reports that the journal doesn't have yet."""
+    pipeline.state.last_action, time = action.id, pipeline.present or action.time
+    if action.action == operations.ACCEPT:
+        return pipeline.accept(set(action.detail.get("shown") or action.detail["findings"]), time)
+    if action.action == operations.UNDO_ACCEPT:
+        return pipeline.undo_accept(set(action.detail["findings"]), time)
+    if action.action in (operations.MUTE, operations.UNMUTE):
+        return review(db, pipeline)
+    if action.action == purge.ACTION:
+        return _purge(purge.Selection.of(action), [*journal.read(db), *unsaved], pipeline, action)
+    return Changes()
+
+
+def review(db: sqlite3.Connection, pipeline: Pipeline) -> Changes:
+    """Apply the present rules and mutes to what is open. The log of actions is the one record of mutes."""
+    mutes = [
+        Mute(m.tool or "", m.target, m.detail["environment"], m.expires_at or 0.0, m.detail.get("incident"))
+        for m in operations.active_mutes(db)
+    ]
+    return pipeline.review(mutes, pipeline.present)
+
+
+def _purge(selection: purge.Selection, reports: list[Report], pipeline: Pipeline, action: Action) -> Changes:
+    """The command has removed what was stored; this removes what the monitor remembers."""
+    held = [report for group in pipeline.state.groups for report in group.reports.values()]
+    latest = {r.finding.id: r.finding for r in (*reports, *held, *pipeline.state.lifecycle.open_reports())}
+    findings = {name for name, finding in latest.items() if selection.covers_finding(finding)}
+    period = None if purge.is_whole(action) else (selection.since, selection.until)
+    return pipeline.forget(selection.names, period, findings)
