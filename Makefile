@@ -6,7 +6,7 @@ FUZZ_SECONDS ?= 120
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench faults fuzz
+.PHONY: demo test lint bench faults fuzz lowest
 
 demo: .venv/.product
 	$(BIN)/toolpulse demo $(ARGS)
@@ -56,3 +56,11 @@ lint: .venv/.dev
 	@.venv-agents/bin/python $(INSTALL) --requirement $<
 	@.venv-agents/bin/python $(INSTALL) --no-deps --editable .
 	@touch $@
+
+# The tests, with each dependency at the oldest release that pyproject.toml allows, and the rest at their newest.
+lowest: .venv/.dev .venv-agents/.ready
+	@$(BIN)/python $(INSTALL) uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --extra fleet -r pyproject.toml
+	$(BIN)/uv pip install --quiet --python .venv-lowest --editable '.[dev]'
+	OPENBLAS_NUM_THREADS=1 .venv-lowest/bin/pytest -n 4 --dist loadfile $(ARGS)

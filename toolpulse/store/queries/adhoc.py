@@ -5,15 +5,17 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import duckdb
 import pyarrow as pa
-from duckdb.sqltypes import DuckDBPyType
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.views.database import definitions, literal
+
+if TYPE_CHECKING:  # DuckDB 1.4.0 lacks this module
+    from duckdb.sqltypes import DuckDBPyType
 
 QUERY_OPENINGS: Final = (b"SELECT", b"FROM", b"WITH", b"PIVOT")
 ZONED_TIME: Final = "timestamp with time zone"
@@ -74,7 +76,7 @@ def _reading_statement(duck: duckdb.DuckDBPyConnection, query: str) -> str:
     return text[: next((start for start in starts if text.startswith(b";", start)), None)].decode() + "\n"
 
 
-def _plain(expression: str, kind: DuckDBPyType, depth: int = 0) -> str:
+def _plain(expression: str, kind: "DuckDBPyType", depth: int = 0) -> str:
     """Rewrites the times within a value, since DuckDB's JSON would not give them in ISO 8601."""
     if kind.id == ZONED_TIME:
         return iso_time(expression)
