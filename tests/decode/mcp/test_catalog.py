@@ -1,8 +1,12 @@
+from functools import partial
+
 import pytest
 
 from tests.support.exchanges import START, new_decoder
 from tests.support.mcp_messages import call, post, reply, request, text
 from toolpulse.calls import DAY, Breach
+from toolpulse.decode.mcp import catalog
+from toolpulse.decode.mcp.definitions import define
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 
@@ -110,6 +114,68 @@ def test_another_spelling_of_the_same_schema_is_no_change(server):
         ["b", "a"], b={"$ref": "#/$defs/B"}, a={"anyOf": [{"type": "null"}, STRING], "title": "A"}
     )
     assert server.lists([tool(inputSchema=respelled | {"$defs": {"B": shape(n=INTEGER)}})]) == []
+
+
+NULL, BASIS = {"type": "null"}, STRING | {"enum": ["net", "gross"]}
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        [STRING | {"nullable": True}, {"type": ["null", "string"]}, STRING | {"x-nullable": True}],
+        [
+            BASIS | {"nullable": True},
+            {"type": ["string", "null"], "enum": ["net", "gross", None]},
+            {"enum": [None, "gross", "net"]},
+            {"anyOf": [BASIS, NULL], "default": None},
+            {"oneOf": [{"const": "net"}, {"const": "gross"}, {"const": None}]},
+            {"allOf": [BASIS], "nullable": True},
+        ],
+        [shape(["n"], n=INTEGER) | {"nullable": True}, {"anyOf": [shape(["n"], n=INTEGER), NULL]}],
+        [STRING, STRING | {"nullable": False, "minLength": 0}, {"type": ["string"]}],
+        [{"type": "number"}, {"type": ["integer", "number"]}],
+        [{"type": "boolean"}, {"enum": [True, False]}],
+        [
+            INTEGER | {"minimum": 1},
+            INTEGER | {"minimum": 1.0, "exclusiveMinimum": False},
+            INTEGER | {"exclusiveMinimum": 0},
+            INTEGER | {"minimum": 0, "exclusiveMinimum": True},
+        ],
+    ],
+)
+def test_equivalent_spellings_raise_nothing(server, spellings):
+    for field in spellings:
+        assert server.lists([tool(inputSchema=shape(a=field), outputSchema=shape(a=field))]) == [], field
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (STRING | {"nullable": True}, STRING),
+        (BASIS | {"nullable": True}, {"enum": ["net", None]}),
+        ({"type": "number", "minimum": 1}, {"type": "number", "exclusiveMinimum": 0}),
+    ],
+)
+def test_a_real_change_is_not_taken_for_a_respelling(server, old, new):
+    server.lists([tool(inputSchema=shape(a=old))])
+    assert server.lists([tool(inputSchema=shape(a=new))]) == [("input_schema", "a", "warning")]
+
+
+def test_a_nullable_field_may_be_null(server):
+    server.lists(
+        [tool(outputSchema=shape(a=BASIS | {"nullable": True}, b={"allOf": [BASIS], "nullable": True}))]
+    )
+    assert server.breaches({"structuredContent": {"a": None, "b": None}}) == ()
+    assert server.breaches({"structuredContent": {"a": 1}}) != ()
+
+
+def test_a_listing_saved_before_spellings_were_unified_raises_nothing(server, monkeypatch):
+    tools = [tool(inputSchema=shape(a=BASIS | {"nullable": True}))]
+    with monkeypatch.context() as format_1:
+        format_1.setattr(catalog, "define", partial(define, respell=False))
+        server.lists(tools)
+    server.restart()
+    assert server.lists(tools) == []
 
 
 def test_only_complete_listings_are_compared(server):

@@ -60,6 +60,13 @@ def _size(listing: Listing) -> int:
     return max(LEAST_LISTING_BYTES, sum(definition.size for definition in listing.values()))
 
 
+def _respell_unchanged(saved: Listing, tools: dict[str, Message]) -> None:
+    """Saved facts are digests, so those of format 1 can be brought up to date only from the same listing."""
+    for name, tool in tools.items():
+        if (old := saved.get(name)) and not old.is_respelled and old.id == define(tool, respell=False).id:
+            saved[name] = define(tool)
+
+
 class Catalog:
     def __init__(self, context: Context, saved: Any) -> None:
         self._context = context
@@ -87,8 +94,13 @@ class Catalog:
         if len(earlier) + len(tools) > MAX_TOOLS or too_deep(tools):
             self._context.count("dropped", "mcp_listing_too_large")
             return
-        named = (tool for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str))
-        listing = earlier | {peer.tool(tool["name"]): define(tool) for tool in named}
+        named = {
+            peer.tool(tool["name"]): tool
+            for tool in tools
+            if isinstance(tool, dict) and isinstance(tool.get("name"), str)
+        }
+        listing = earlier | {name: define(tool) for name, tool in named.items()}
+        _respell_unchanged(self._audiences.get(audience) or {}, named)
         if result.get("nextCursor") is not None:  # even an empty one means more
             self._unfinished.put(digest(audience, peer.session, digest(result["nextCursor"])), listing)
             return

@@ -7,6 +7,7 @@ import msgspec
 
 from toolpulse.decode.digests import digest
 from toolpulse.decode.mcp.messages import Message, part
+from toolpulse.decode.mcp.spelling import respelled, without_nullable
 from toolpulse.paths import ANY_KEY, ITEM, WHOLE_BODY, Path, render
 from toolpulse.redact import excerpt
 
@@ -47,29 +48,30 @@ class Definition(msgspec.Struct, frozen=True):
     size: int  # in bytes, about
     facts: dict[Aspect, dict[str, Fact]]  # by field
     output_schema: Any = None
+    is_respelled: bool = False  # those saved in format 1 have their facts as the server wrote them
 
 
-def define(tool: Message) -> Definition:
+def define(tool: Message, respell: bool = True) -> Definition:
     description = str(tool.get("description") or "")
     words = Fact(words=digest(description.split()), excerpt=excerpt(description, MAX_DESCRIPTION))
     facts: dict[Aspect, dict[str, Fact]] = {
         "listing": {WHOLE_BODY: Fact()},
         "description": {WHOLE_BODY: words},
-        "request": _fields(part(tool, "inputSchema")),
-        "response": _fields(part(tool, "outputSchema")) if part(tool, "outputSchema") else {},
+        "request": _fields(part(tool, "inputSchema"), respell),
+        "response": _fields(part(tool, "outputSchema"), respell) if part(tool, "outputSchema") else {},
     }
-    schema = _without_notes(part(tool, "outputSchema")) or None
+    schema = _without_notes(part(tool, "outputSchema"), respell) or None
     encoded = msgspec.json.encode([facts, schema], order="sorted")
-    return Definition(digest(encoded.decode()), len(encoded), facts, schema)
+    return Definition(digest(encoded.decode()), len(encoded), facts, schema, respell)
 
 
-def _fields(root: Message) -> dict[str, Fact]:
+def _fields(root: Message, respell: bool) -> dict[str, Fact]:
     """Shallow fields first, so that the limit cuts the deep ones."""
     fields: dict[str, Fact] = {}
     queue: list[tuple[Path, list[Any], bool]] = [((), [root], False)]
     for path, schemas, required in queue:
         forms = _forms(schemas, root)
-        fields[_name(path)] = _fact(path, forms, required)
+        fields[_name(path)] = _fact(path, respelled(forms) if respell else forms, required)
         if len(path) < MAX_FIELD_DEPTH:
             queue += list(_children(path, forms))[: MAX_FIELDS - len(queue)]
     return fields
@@ -131,15 +133,15 @@ def _unordered(values: list[Any]) -> str:
     return digest(sorted({digest(value) for value in values})) if values else ""
 
 
-def _without_notes(schema: Any) -> Any:
+def _without_notes(schema: Any, respell: bool) -> Any:
     if isinstance(schema, list):
-        return [_without_notes(each) for each in schema]
+        return [_without_notes(each, respell) for each in schema]
     if not isinstance(schema, dict):
         return schema
     kept = {}
     for key, value in schema.items():
         if key in _BY_NAME and isinstance(value, dict):
-            kept[key] = {name: _without_notes(each) for name, each in value.items()}
+            kept[key] = {name: _without_notes(each, respell) for name, each in value.items()}
         elif key not in _NOTES:
-            kept[key] = value if key in _LITERAL else _without_notes(value)
-    return kept
+            kept[key] = value if key in _LITERAL else _without_notes(value, respell)
+    return without_nullable(kept) if respell else kept
