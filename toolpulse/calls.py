@@ -9,6 +9,7 @@ Severity = Literal["page", "warning", "notice"]
 Side = Literal["request", "response"]
 
 DEFAULT_ENVIRONMENT: Final = "default"
+ANY_SITE: Final = "GET {any site}"  # the one tool of all that a crawler fetches
 
 MINUTE: Final = 60
 HOUR: Final = 60 * MINUTE
@@ -34,6 +35,13 @@ class Breach(msgspec.Struct, frozen=True):
     side: Side = "response"
 
 
+class Deprecation(msgspec.Struct, frozen=True):
+    """A server's word that an address is on its way out. It need not give either time."""
+
+    since: float | None = None
+    sunset: float | None = None  # when it will stop answering
+
+
 class Call(msgspec.Struct, kw_only=True, gc=False):
     """One tool request and its answer. Bodies are plain JSON values, not yet redacted."""
 
@@ -55,6 +63,9 @@ class Call(msgspec.Struct, kw_only=True, gc=False):
     status: int | None = None
     error: str | None = None  # short and free of secrets
     duration_ms: float | None = None
+    redirect: str | None = None  # where the address sent the caller, without ids or query; not stored
+    followed: bool = False  # whether the caller went there
+    deprecation: Deprecation | None = None  # not stored
     first_attempt: str | None = None  # a call's id, which tells a repeat where the request is unknown
     request: Any = UNKNOWN
     response: Any = UNKNOWN

@@ -10,6 +10,7 @@ from toolpulse.calls import UNKNOWN, Call
 from toolpulse.config.settings import Settings
 from toolpulse.decode.content.bodies import Body
 from toolpulse.decode.echoes import remove_echoes
+from toolpulse.decode.framework_errors import is_framework_error
 from toolpulse.decode.labels import CALLER_LABELS, MAX_URL, error_text, label, shorten
 from toolpulse.decode.naming.namer import Namer
 from toolpulse.redact.fingerprints import META_KEY
@@ -78,7 +79,9 @@ class Context:
             call.status = status
         if type(duration := get("duration_ms")) in (float, int) and 0 <= duration < MAX_DURATION_MS:
             call.duration_ms = float(duration)
-        call.error = error_text(remove_echoes(call, get("error"), get(META_KEY)))
+        reports_failure = type(call.response) is str and is_framework_error(call.response)
+        error = get("error") or (call.response if reports_failure else None)
+        call.error = error_text(remove_echoes(call, error, get(META_KEY)))
         call.url = call.url and shorten(call.url, MAX_URL)
         return call
 

@@ -87,6 +87,22 @@ def test_an_entry_without_a_response_is_an_error(one, response, time, error):
     assert (call.status, call.error, call.duration_ms, call.skipped) == (None, error, None, None)
 
 
+def test_an_answer_that_broke_off_after_its_status_is_an_error(one):
+    cut = "net::ERR_INCOMPLETE_CHUNKED_ENCODING"
+    calls = [one(response={"_error": cut}), one(response={"_failureText": cut}), one(_error=cut)]
+    assert [(call.status, call.error) for call in calls] == [(200, cut)] * 3
+    assert not one(response={"_error": None}).failed
+
+
+def test_a_redirect_is_joined_to_its_target_and_keeps_no_secret(load):
+    target = "https://cdn.example/7?token=hunter2-hunter2"
+    moved = entry(response={"status": 302, "redirectURL": target}, content={})
+    followed = entry({"url": target}, startedDateTime="2026-05-26T05:17:00.020+02:00")
+    (call,), _ = load(archive(moved, followed))
+    assert (call.tool, call.response) == ("GET api.example/items/{id}", {"a": 1})
+    assert "hunter2" not in repr(call)
+
+
 def test_entries_go_through_the_protocols(one):
     post = {"mimeType": "application/json", "text": json.dumps({"query": "query Film { a }"})}
     call = one(request={"method": "POST", "url": "https://api.example/graphql", "postData": post})

@@ -165,6 +165,9 @@ def test_only_the_last_result_of_a_running_tool_counts():
     [
         ("{'rank': 1, 'note': None}", {"rank": 1, "note": None}, False),
         ("[see above]", "[see above]", False),
+        ("No port.\n\nFix the errors and try again.", "No port.\n\nFix the errors and try again.", True),
+        ("Tool 'x' timed out after 1 seconds. Or so", "Tool 'x' timed out after 1 seconds. Or so", False),
+        ('{"error": null}', {"error": None}, False),
         ("An error occurred while running the tool.", "An error occurred while running the tool.", True),
     ],
 )

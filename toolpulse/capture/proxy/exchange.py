@@ -114,6 +114,8 @@ class Exchange:
         return self.events
 
     def finished(self, flow: http.HTTPFlow, response: http.Response) -> None:
+        if response.trailers and "response_headers" in self._meta:
+            self._meta["response_headers"] |= headers.kept(response.trailers)
         tap = self.events or self._response
         if response.raw_content:  # it was not streamed after all, such as another addon's own answer
             tap(response.raw_content)

@@ -4,10 +4,11 @@ import functools
 import hashlib
 import re
 from typing import Any
+from urllib.parse import unquote
 
 from mitmproxy import http
 
-from toolpulse.redact import scrub_text
+from toolpulse.redact import scrub_text, scrub_url
 
 MAX_VALUE_BYTES = 512
 BUFFERED_REQUEST_BYTES = 256 * 1024
@@ -25,6 +26,8 @@ _NO = (b"", b"0", b"false", b"no", b"off")
 _TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}")
 _SESSION = b"mcp-session-id"
 _SESSION_DIGITS = 32
+_LOCATION = b"location"
+_MAX_LOCATION_BYTES = 8192
 _VERBATIM = frozenset({b"content-length", b"last-event-id"})  # the latter must match the stream's own ids
 _KEPT = _VERBATIM | {
     _SESSION,
@@ -33,6 +36,11 @@ _KEPT = _VERBATIM | {
     b"mcp-protocol-version",
     b"mcp-method",
     b"mcp-name",
+    b"deprecation",
+    b"sunset",
+    b"grpc-status",
+    b"grpc-message",
+    _LOCATION,
 }
 
 
@@ -67,6 +75,10 @@ def kept(headers: http.Headers) -> dict[str, str]:
             continue
         if name == _SESSION:  # whoever holds the id can use the session
             text = hashlib.sha256(value).hexdigest()[:_SESSION_DIGITS]
+        elif name == _LOCATION:
+            text = scrub_url(value[:_MAX_LOCATION_BYTES].decode(errors="replace").strip())
+        elif name == b"grpc-message":
+            text = scrub_text(unquote(value[:MAX_VALUE_BYTES].decode(errors="replace")))
         elif name in _VERBATIM:
             text = value[:MAX_VALUE_BYTES].decode(errors="replace")
         else:

@@ -16,7 +16,7 @@ from toolpulse.decode.files.interfaces import FileFormat
 from toolpulse.decode.files.objects import split_objects
 from toolpulse.decode.files.recorded import NOT_RECORDED, as_the_proxy_would, header_meta
 from toolpulse.decode.files.source import Source
-from toolpulse.decode.labels import error_text
+from toolpulse.decode.labels import clean_url, error_text
 from toolpulse.decode.naming.namer import parse_address
 from toolpulse.spool.records import Record
 
@@ -53,6 +53,7 @@ class _Response(msgspec.Struct):
     content: _Content | None = None
     error: Any = msgspec.field(default=None, name="_error")
     failure: Any = msgspec.field(default=None, name="_failureText")
+    redirect_url: Any = msgspec.field(default=None, name="redirectURL")
 
 
 class _Entry(msgspec.Struct, rename="camel"):
@@ -60,6 +61,7 @@ class _Entry(msgspec.Struct, rename="camel"):
     request: _Request
     response: _Response | None = None
     time: float | None = None
+    error: Any = msgspec.field(default=None, name="_error")
 
 
 class Har(FileFormat):
@@ -93,10 +95,14 @@ def _record(raw: dict[str, Any], source: Source) -> Record:
         "url": _url(request.url),
         "duration_ms": entry.time,
     }
+    # An answer can break off after its status line.
+    meta["error"] = error_text(response.error or response.failure or entry.error)
     if response.status and response.status > 0:
         meta["status"] = response.status
     else:
-        meta["error"] = error_text(response.error or response.failure) or "no_response"
+        meta["error"] = meta["error"] or "no_response"
+    if response.redirect_url and isinstance(response.redirect_url, str):
+        meta["response_headers"].setdefault("location", clean_url(response.redirect_url))
     sent = b""
     if request.post_data:
         sent = _body(request.post_data, "request", meta, request.body_size)

@@ -50,9 +50,8 @@ def _record(flow: "HTTPFlow") -> Record:
     from toolpulse.capture.proxy.failures import name_failure
 
     request, response = flow.request, flow.response
-    meta = header_meta(
-        request.pretty_url, request.headers.fields, response.headers.fields if response else ()
-    ) | {
+    answered = [*response.headers.fields, *getattr(response.trailers, "fields", ())] if response else []
+    meta = header_meta(request.pretty_url, request.headers.fields, answered) | {
         # A flow that is replayed in mitmproxy keeps its id.
         "id": content_id(f"{flow.id} {request.timestamp_start}".encode()),
         "time": float(request.timestamp_start),

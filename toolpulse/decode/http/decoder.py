@@ -1,13 +1,15 @@
 """Offers each HTTP exchange to the protocols, and follows event streams from chunk to chunk."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Final
 
-from toolpulse.calls import DAY
+from toolpulse.calls import DAY, Call
 from toolpulse.decode.content.compression import Inflater, UnreadableError
 from toolpulse.decode.content.sse import EventParser
 from toolpulse.decode.context import Context
+from toolpulse.decode.http.deprecation import read_deprecation
 from toolpulse.decode.http.exchange import Exchange
+from toolpulse.decode.http.redirects import Redirects
 from toolpulse.decode.interfaces import Decoded, HttpProtocol, RecordDecoder
 from toolpulse.decode.labels import CALLER_LABELS, label
 from toolpulse.redact.fingerprints import META_KEY
@@ -20,6 +22,7 @@ MAX_HELD_BYTES: Final = 64 * 1024 * 1024
 MAX_IDLE_SECONDS: Final = DAY
 
 _SAVED_FACTS: Final = ("id", "time", "source", "probe", "method", "status", "streaming", "model_api")
+_REDIRECT_FACTS: Final = ("duration_ms", "answered_by", "hops")
 
 
 class _Stream:
@@ -40,31 +43,43 @@ class HttpDecoder(RecordDecoder):
         self._limit = context.settings.decode.max_body_bytes
         self._streams: dict[str, _Stream] = {}  # least recently heard first
         self._held = 0
-        for stream in saved or ():
-            if stream["protocol"] in protocols:
-                self._resume(stream)
+        self._redirects = Redirects(context)
+        for entry in saved or ():
+            if "redirect" in entry:
+                self._redirects.resume(Exchange(context, Record("http", entry["redirect"])))
+            elif entry["protocol"] in protocols:
+                self._resume(entry)
 
     def decode(self, record: Record) -> Iterator[Decoded]:
-        yield from self._chunk(record) if record.kind == "http_chunk" else self._exchange(record)
+        if record.kind == "http_chunk":
+            yield from self._chunk(record)
+        else:
+            for exchange in self._redirects.take(Exchange(self._context, record)):
+                yield from self._exchange(exchange)
         while len(self._streams) > MAX_STREAMS:
             yield from self._abandon(next(iter(self._streams.values())), "too_many_streams")
         while self._held > MAX_HELD_BYTES:
             yield from self._abandon(max(self._streams.values(), key=lambda each: each.charged), "too_large")
 
     def expire(self, now: float) -> Iterator[Decoded]:
+        for exchange in self._redirects.expire(now):
+            yield from self._exchange(exchange)
         for stream in list(self._streams.values()):
             self._charge(stream)
             if now - stream.last_heard > MAX_IDLE_SECONDS:
                 yield from self._abandon(stream, "stream_never_ended")
 
     def dump(self) -> Any:
-        return [_saved(stream) for stream in self._streams.values()] or None
+        return [
+            *map(_saved, self._streams.values()),
+            *map(_saved_redirect, self._redirects.waiting()),
+        ] or None
 
-    def _exchange(self, record: Record) -> Iterator[Decoded]:
-        exchange = Exchange(self._context, record)
+    def _exchange(self, exchange: Exchange) -> Iterator[Decoded]:
+        record = exchange.record
         name, protocol = next(each for each in self._protocols.items() if each[1].claims(exchange))
         if not exchange.is_stream:
-            yield from protocol.answer(exchange)
+            yield from _with_news(exchange, protocol.answer(exchange))
             return
         if exchange.id in self._streams:
             return
@@ -116,7 +131,7 @@ class HttpDecoder(RecordDecoder):
             if event.skipped:
                 self._context.count("dropped", "event_too_large")
                 exchange.lost = event.skipped
-            yield from self._protocols[stream.protocol].event(exchange, event)
+            yield from _with_news(exchange, self._protocols[stream.protocol].event(exchange, event))
 
     def _charge(self, stream: _Stream) -> None:
         held = stream.parser.held + stream.exchange.held + len(stream.exchange.record.request)
@@ -131,7 +146,7 @@ class HttpDecoder(RecordDecoder):
     def _close(self, stream: _Stream) -> Iterator[Decoded]:
         del self._streams[stream.exchange.id]
         self._held -= stream.charged
-        yield from self._protocols[stream.protocol].close(stream.exchange)
+        yield from _with_news(stream.exchange, self._protocols[stream.protocol].close(stream.exchange))
 
     def _resume(self, saved: dict[str, Any]) -> None:
         exchange = Exchange(self._context, Record("http", saved["meta"]))
@@ -142,8 +157,20 @@ class HttpDecoder(RecordDecoder):
             stream.parser.resync()
 
 
-def _saved(stream: _Stream) -> dict[str, Any]:
-    exchange = stream.exchange
+def _with_news(exchange: Exchange, items: Iterable[Decoded]) -> Iterable[Decoded]:
+    """Adds what the server says of its address: that it has moved, or will go."""
+    deprecation, location = read_deprecation(exchange.response_headers), exchange.meta.get("location")
+    if not (deprecation or location):
+        return items
+    items = list(items)
+    for call in items:
+        if isinstance(call, Call) and call.host:  # a result in a model's conversation has none
+            call.deprecation, call.redirect = deprecation, location
+            call.followed = exchange.meta.get("followed", False)
+    return items
+
+
+def _saved_meta(exchange: Exchange) -> dict[str, Any]:
     meta: dict[str, Any] = {key: exchange.meta[key] for key in _SAVED_FACTS if key in exchange.meta}
     meta |= {key: label(exchange.meta[key]) for key in ("tool", *CALLER_LABELS) if key in exchange.meta}
     meta[META_KEY] = exchange.meta.get(META_KEY)
@@ -153,10 +180,21 @@ def _saved(stream: _Stream) -> dict[str, Any]:
     }
     if exchange.record.request or exchange.meta.get("request_skipped"):
         meta["request_skipped"] = "interrupted"
+    return meta
+
+
+def _saved_redirect(exchange: Exchange) -> dict[str, Any]:
+    meta = _saved_meta(exchange) | {
+        key: exchange.meta[key] for key in _REDIRECT_FACTS if key in exchange.meta
+    }
+    return {"redirect": meta | {"response_headers": {"location": exchange.response_headers["location"]}}}
+
+
+def _saved(stream: _Stream) -> dict[str, Any]:
     return {
         "protocol": stream.protocol,
-        "meta": meta,
-        "notes": exchange.notes,
+        "meta": _saved_meta(stream.exchange),
+        "notes": stream.exchange.notes,
         "next_chunk": stream.next_chunk,
         "last_heard": stream.last_heard,
         "mid_event": stream.parser.mid_event,

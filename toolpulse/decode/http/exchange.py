@@ -8,6 +8,7 @@ from typing import Any, Final
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.decode.content.bodies import Body, media_type, read_body, read_parameters
 from toolpulse.decode.context import NO_BODY, Context
+from toolpulse.decode.http.grpc import grpc_error
 from toolpulse.decode.naming.namer import parse_address
 from toolpulse.spool.records import Record
 
@@ -40,6 +41,7 @@ class Exchange:
         self.duration_ms: float | None = meta.get("duration_ms")  # grows as a stream goes on
         self.request_headers: dict[str, str] = meta.get("request_headers") or {}
         self.response_headers: dict[str, str] = meta.get("response_headers") or {}
+        self.error = self.error or grpc_error(self.response_headers, record.response)
 
         # The rest is for the protocol that claims an event stream.
         self.notes: dict[str, Any] = {}  # saved with the stream: JSON, and never bodies or secrets

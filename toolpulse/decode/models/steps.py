@@ -12,9 +12,6 @@ from toolpulse.decode.mcp.messages import Message
 from toolpulse.decode.mcp.results import Answer, content_error, read_content
 
 MAX_LITERAL: Final = 256 * 1024
-# OpenAI's APIs have no flag for a failed tool. This is how the OpenAI Agents SDK and LangChain report one.
-_FAILURE_START: Final = ("An error occurred while running the tool", "Error invoking tool ")
-_FAILURE_END: Final = "Please fix your mistakes."
 
 
 class Use(NamedTuple):
@@ -75,10 +72,17 @@ def read_answer(result: Result) -> Answer:
     body = read_content(result.content)
     error = content_error(result.content) if result.error is True else result.error
     if isinstance(body.value, str):
-        if body.value.startswith(_FAILURE_START) or body.value.endswith(_FAILURE_END):
-            error = error or body.value
         body = _read_literal(body.value)
+    # OpenAI's APIs have no flag for a failed tool, so Pydantic AI wraps a failure or a retry prompt in this.
+    if isinstance(body.value, dict) and body.value.keys() == {"error"}:
+        error = error or _described(body.value["error"])
     return Answer(body, error)
+
+
+def _described(error: Any) -> Any:
+    """Of pydantic's errors only the type, since they quote the input."""
+    first = objects(error)[:1]
+    return {"type": first[0].get("type")} if first and "loc" in first[0] else error
 
 
 def _read_literal(written: str) -> Body:

@@ -50,6 +50,12 @@ def parse_address(url: str) -> Address:
     return Address(url, shorten(host, MAX_HOST), parts.path, parts.query)
 
 
+def shown_address(address: Address) -> str:
+    """As much of it as a tool's name would show, and the scheme."""
+    scheme = urlsplit(address.url).scheme
+    return shorten(f"{scheme}://{address.host}/{'/'.join(_segments(address.path))}", MAX_LABEL)
+
+
 class Namer:
     def __init__(self, rules: Sequence[ToolRule], templates: Templates) -> None:
         self._rules = [(rule, _path_pattern(rule.path)) for rule in rules]
@@ -61,6 +67,13 @@ class Namer:
             return name
         template = self._templates.learn(method, address.host, _segments(address.path), succeeded, answer)
         return shorten(tool_name(method, address.host, template), MAX_LABEL)
+
+    def would_be(self, method: str, address: Address) -> tuple[str, bool]:
+        """The name that `tool` would give as things stand, and whether it has given it before."""
+        if name := self.by_rule(method, address):
+            return name, True
+        template, is_known = self._templates.look_up(method, address.host, _segments(address.path))
+        return shorten(tool_name(method, address.host, template), MAX_LABEL), is_known
 
     def endpoint(self, method: str, address: Address) -> str:
         """The name of an address that serves many tools, such as `api.example/graphql`. It never changes."""

@@ -122,6 +122,14 @@ class Templates:
         root = self._hosts.learned.get(host)
         return root.resolve(segments) if root else segments
 
+    def look_up(self, method: str, host: str, segments: list[str]) -> tuple[list[str], bool]:
+        """A request's template, and whether an earlier one had it. Nothing is learned."""
+        node = self._hosts.learned.get(host) or self._hosts.learning.get(host)
+        template = node.resolve(segments) if node else segments
+        for segment in template:
+            node = node.children.get(segment) if node else None
+        return template, node is not None and method in node.methods
+
     def forget(self, tool: str) -> None:
         method, _, address = tool.partition(" ")
         host, *segments = address.rstrip("/").split("/")
