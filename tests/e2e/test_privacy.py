@@ -4,9 +4,9 @@ import base64
 import json
 
 import httpx
-import pyarrow.parquet
 
 from tests.support.demo import learn_search, rows
+from tests.support.searching import contents, leaks
 from tests.support.service import ProxyOnly, Run
 from tests.support.upstream import Upstream
 from tests.support.waiting import wait_for
@@ -62,20 +62,6 @@ def send_secrets(run, tool):
         body = {"user": "researcher", "password": IN_BODIES["request field"]}
         agent.post(f"{tool.url}/login", json=body).read()
     assert tool.calls[0].headers["x-api-key"] == IN_TRANSIT["api key"]
-
-
-def contents(folder):
-    """Each file's bytes, and also the rows of Parquet files, whose compression would hide a secret."""
-    found = {}
-    for file in filter(lambda path: path.is_file(), folder.rglob("*")):
-        found[str(file)] = file.read_bytes().decode("latin-1")
-        if file.suffix == ".parquet":
-            found[f"rows of {file}"] = repr(pyarrow.parquet.ParquetFile(file).read().to_pylist())
-    return found
-
-
-def leaks(secrets, places):
-    return [(secret, place) for place, text in places.items() for secret in secrets if secret in text]
 
 
 def stored_live_calls(run):

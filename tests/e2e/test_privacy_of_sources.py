@@ -11,9 +11,10 @@ from mitmproxy import http, io
 from mitmproxy.addons.savehar import SaveHar
 from mitmproxy.test import tflow
 
-from tests.e2e.test_privacy import contents, leaks
 from tests.support import mcp_messages as mcp
 from tests.support.paging import BROKEN_CALLS, baseline, clean_environment, command, replay
+from tests.support.planting import Planted
+from tests.support.searching import contents, leaks
 from tests.support.service import TOOLPULSE, Run, toolpulse
 from tests.support.upstream import Upstream
 from tests.support.waiting import wait_for
@@ -36,6 +37,9 @@ IN_BODIES = {
 }
 HEADERS = {"Authorization": f"Bearer {IN_TRANSIT['header']}", "Mcp-Param-Key": IN_TRANSIT["header"]}
 QUERY = f"?api_key={IN_TRANSIT['parameter']}"
+PLANTED = Planted("sources")
+ARGUMENTS = PLANTED.structures("request")
+SENT = list(PLANTED)
 ANSWER = {
     "rank": "1",
     "note": f"billed to {IN_BODIES['known form']}",
@@ -45,6 +49,8 @@ ANSWER = {
     "argv": ["deploy", "--password", IN_BODIES["command line"]],
     "raw": json.dumps({"secret": IN_BODIES["JSON in text"]}),
     "usage": {IN_BODIES["known form"]: 3},
+    "planted": PLANTED.structures("response"),
+    "echoes": PLANTED.echoes(SENT)["plain"],
 }
 ERROR = f"password={IN_BODIES['error']} or {IN_BODIES['argument']} or {IN_BODIES['nested argument']} is wrong"
 TOOLS = ("graphql", "rpc", "http/search", "stdio/search", "model", "decorated", "traced")
@@ -54,7 +60,7 @@ RECORDED = ("log", "har", "mitm")
 def turns():
     """Each call's number, arguments, and whether it fails."""
     secrets = {"password": IN_BODIES["argument"], "login": {"api_key": IN_BODIES["nested argument"]}}
-    return [(n, {"q": f"port {n}"} | secrets, n == 0) for n in range(BROKEN_CALLS + 1)]
+    return [(n, {"q": f"port {n}", "planted": ARGUMENTS} | secrets, n == 0) for n in range(BROKEN_CALLS + 1)]
 
 
 def mcp_dialogue():
@@ -64,6 +70,14 @@ def mcp_dialogue():
     for n, arguments, fails in turns():
         result = {"content": [mcp.text(ERROR if fails else ANSWER)], "isError": fails}
         yield mcp.call(n, **arguments), mcp.reply(result, n)
+
+
+def quoting(reply, *secrets):
+    """The answer or the error also quotes secrets that travelled outside the body."""
+    text, quoted = json.dumps(reply), " ".join(IN_TRANSIT[name] for name in secrets)
+    return json.loads(
+        text.replace("billed to", f"{quoted} billed to").replace("is wrong", f"{quoted} is wrong")
+    )
 
 
 def exchanges():
@@ -90,6 +104,7 @@ def through_the_proxy(run, vendor, model):
     ):
         for tool, path, request, answer in exchanges():
             server = model if tool == "model" else vendor
+            answer = quoting(answer, "header", "parameter")
             server.default = lambda call, answer=answer: call.reply(answer)
             client = in_session if tool == "http" else agent
             client.post(f"{server.url}{path}{QUERY}", json=request, headers={"X-ToolPulse-Tool": tool})
@@ -97,10 +112,14 @@ def through_the_proxy(run, vendor, model):
 
 def over_stdio(run):
     requests, replies = zip(*mcp_dialogue(), strict=True)
-    server = f"import sys\nfor _, reply in zip(sys.stdin, {[*map(json.dumps, replies)]}): print(reply)"
+    replies = quoting(replies, "flag")
+    server = run.data_dir.parent / "server.py"
+    server.write_text(
+        f"import sys\nfor _, reply in zip(sys.stdin, {[*map(json.dumps, replies)]}): print(reply)"
+    )
     wrapper = [*TOOLPULSE, "mcp", "--data-dir", run.data_dir, "--name", "stdio", "--"]
     subprocess.run(
-        [*wrapper, sys.executable, "-c", server, "--token", IN_TRANSIT["flag"]],
+        [*wrapper, sys.executable, server, "--token", IN_TRANSIT["flag"]],
         input="".join(f"{json.dumps(request)}\n" for request in requests).encode(),
         env=clean_environment(),
         stdout=subprocess.PIPE,
@@ -129,7 +148,7 @@ def as_spans(run):
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": "traced",
             "gen_ai.tool.call.arguments": json.dumps(arguments),
-            "gen_ai.tool.call.result": ERROR if fails else json.dumps(ANSWER),
+            "gen_ai.tool.call.result": quoting(ERROR if fails else json.dumps(ANSWER), "parameter"),
             "mcp.session.id": IN_TRANSIT["id"],
             "url.full": f"https://tides.example/{QUERY}",
         }
@@ -191,7 +210,8 @@ def places(tmp_path_factory):
                 lambda: all(f'"{tool}"' in json.dumps(pagerduty.events) for tool in (*TOOLS, *RECORDED)), 60
             )
             metrics = httpx.get(f"{run.web_url}/metrics", trust_env=False, timeout=30).text
-    return contents(run.data_dir) | {
+    # Raw bodies may lie in the spool, with whatever they quote.
+    return {name: text for name, text in contents(run.data_dir).items() if "/spool/" not in name} | {
         "replay": replayed.stdout + replayed.stderr,
         "log": run.output,
         "metrics": metrics,
@@ -204,9 +224,11 @@ def places(tmp_path_factory):
 
 @pytest.mark.parametrize("place", IN_TRANSIT | IN_BODIES)
 def test_no_secret_reaches_the_store_a_log_a_metric_or_an_alert(places, place):
-    if place in IN_BODIES:  # raw bodies may lie in the spool
-        places = {name: text for name, text in places.items() if "/spool/" not in name}
     assert leaks([(IN_TRANSIT | IN_BODIES)[place]], places) == []
+
+
+def test_nor_does_any_seeded_secret_or_its_echo(places):
+    assert leaks(PLANTED.spellings(), places) == []
 
 
 def test_the_search_sees_what_stood_beside_the_secrets(places):

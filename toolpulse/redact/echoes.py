@@ -35,6 +35,7 @@ _BESIDE_SECRETS: Final = word_set(
     "scope scopes tenant project expires at lang language locale theme timezone tz currency country"
 )
 _PATH = re.compile(r"~?(?:/[\w. -]++)+/?")  # under `pwd`, or the name of a file of credentials
+_ARGUMENT = re.compile(r"(?:-[pPw]|[\w.@+-]{1,64}:(?!//))([^\s(]+)")  # as in -pPASSWORD and user:PASSWORD
 _FIELD_NAME = re.compile(r"[A-Za-z_]+")
 # Text without any of these holds no secret that only its place gives away.
 _TELLING = re.compile(r"""[=:'"@]| -|\$\$| (?i:by) |\w/\w""")
@@ -83,7 +84,9 @@ def parts_of(credential: str) -> Iterator[str]:
             name, _, value = cookie.partition("=")
             if len(value) >= SHORTEST_UNMISTAKABLE and (name.strip() == "id" or not _is_beside_secrets(name)):
                 yield unquote(value.strip('" '))
-    if ":" in credential:
+    if argument := _ARGUMENT.fullmatch(credential):
+        yield argument[1]
+    elif _TELLING.search(credential):
         yield from secrets_in_text(credential)
 
 
@@ -177,7 +180,11 @@ def _in_text(text: str) -> Iterable[str]:
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return secrets_in(json.loads(text))
-    return (part for secret in secrets_in_text(text) for part in parts_of(secret))
+    # An assignment has no clear end, as in `Pwd=…;Database=app`.
+    found = {
+        each for secret in secrets_in_text(text) for each in (secret, secret.partition(";")[0].rstrip(".)"))
+    }
+    return (part for secret in found for part in parts_of(secret))
 
 
 @lru_cache(maxsize=4096)

@@ -22,6 +22,7 @@ from toolpulse.errors import ToolPulseError
 from toolpulse.store import state
 from toolpulse.store.layout import OWNER_ONLY_FILE, OWNER_ONLY_FOLDER, Layout, sync
 from toolpulse.store.locks import files_lock, writer_lock
+from toolpulse.store.migrations.scrub import upgrade_replaced
 from toolpulse.store.parquet import catalog
 from toolpulse.store.parquet.files import Files
 
@@ -74,6 +75,7 @@ def restore(source: Path, data_dir: Path, *, replace: bool = False) -> tuple[Ind
                 )
             with _scratch(layout) as copy:
                 index = _unpack(source, copy)
+                state.connect(copy.root).close()  # an older format is upgraded before it takes over
                 with files_lock(layout):
                     replaced = _move_away(layout)
                     copy.tables.rename(layout.tables)
@@ -81,6 +83,8 @@ def restore(source: Path, data_dir: Path, *, replace: bool = False) -> tuple[Ind
                     sync(layout.root)
             with closing(state.connect(layout.root)) as db, (files := Files(db, layout)).locked():
                 files.bring_views_up_to_date(rebuild=True)
+            if replaced:
+                upgrade_replaced(replaced)
     except (OSError, sqlite3.Error) as error:
         raise ToolPulseError(f"The restore failed: {error}") from error
     return index, replaced

@@ -11,7 +11,7 @@ from toolpulse.store.layout import Layout
 
 
 @contextmanager
-def writer_lock(layout: Layout) -> Iterator[None]:
+def writer_lock(layout: Layout, advice: str = "Stop it, or choose another --data-dir.") -> Iterator[None]:
     """Held for as long as a process is the folder's one writer."""
     with layout.writer_lock.open("a+", encoding="utf-8") as file:
         try:
@@ -19,9 +19,7 @@ def writer_lock(layout: Layout) -> Iterator[None]:
         except BlockingIOError:
             file.seek(0)
             holder = file.read().strip() or "another process"
-            raise ToolPulseError(
-                f"{layout.root} is being written by {holder}. Stop it, or choose another --data-dir."
-            ) from None
+            raise ToolPulseError(f"{layout.root} is being written by {holder}. {advice}") from None
         file.truncate(0)
         file.write(f"process {os.getpid()} on {socket.gethostname()}\n")
         file.flush()

@@ -3,18 +3,20 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Final
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.store.layout import OWNER_ONLY_FILE, OWNER_ONLY_FOLDER, Layout
-from toolpulse.store.locks import files_lock
+from toolpulse.store.locks import files_lock, writer_lock
 from toolpulse.store.migrations import MIGRATIONS
 
 BUSY_TIMEOUT_SECONDS: Final = 30
 LOG_LIMIT_BYTES: Final = 64 * 2**20
 SCHEMA_FOLDER: Final = Path(__file__).with_name("schema")
+# A checkpoint of this name stands from an upgrade's commit until its files are in place.
+_UNFINISHED: Final = "upgrade"
 
 
 def format_version() -> int:
@@ -92,10 +94,15 @@ def _prepare(db: sqlite3.Connection, layout: Layout) -> None:
     db.execute("PRAGMA foreign_keys = ON")
     db.execute(f"PRAGMA journal_size_limit = {LOG_LIMIT_BYTES}")
     logged = db.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
-    if not logged or _version(db) < format_version() or _unapplied(db):
+    if not logged or _version(db) < format_version() or _unapplied(db) or _is_unfinished(db):
         with files_lock(layout):
             db.execute("PRAGMA journal_mode = WAL")
-            _upgrade(db, layout)
+            with ExitStack() as held:
+                if 0 < _version(db) < format_version():  # a monitor of the old release would go on writing
+                    held.enter_context(writer_lock(layout, "Stop it, so that the folder can be upgraded."))
+                _upgrade(db, layout)
+            if _is_unfinished(db):
+                _finish_upgrade(db, layout)
 
 
 def _upgrade(db: sqlite3.Connection, layout: Layout) -> None:
@@ -112,7 +119,26 @@ def _upgrade(db: sqlite3.Connection, layout: Layout) -> None:
         for steps in MIGRATIONS[max(version, 1) - 1 :]:
             for step in steps:
                 step(db, layout)
+        if 0 < version < format_version():
+            db.execute("INSERT OR IGNORE INTO checkpoints VALUES (?, '', x'')", (_UNFINISHED,))
         db.execute(f"PRAGMA user_version = {format_version()}")
+
+
+def _is_unfinished(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM checkpoints WHERE namespace = ?", (_UNFINISHED,)).fetchone())
+
+
+def _finish_upgrade(db: sqlite3.Connection, layout: Layout) -> None:
+    """Leaves no copy of what the upgrade replaced: in Parquet, in the published rows or in the log."""
+    from toolpulse.store.parquet.files import Files  # slow to load, and it imports this module
+    from toolpulse.store.views.published import publish
+
+    files = Files(db, layout)
+    files.recover()
+    files.sweep(time.time())
+    publish(db, layout, everything=True)
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    db.execute("DELETE FROM checkpoints WHERE namespace = ?", (_UNFINISHED,))
 
 
 def _version(db: sqlite3.Connection) -> int:

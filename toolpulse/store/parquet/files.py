@@ -43,10 +43,13 @@ class Files:
     def locked(self) -> Iterator[None]:
         """Takes the lock, and finishes whatever its last holder left undone."""
         with files_lock(self.layout):
-            for folder in (self.layout.staging, self.layout.tables):
-                folder.mkdir(mode=OWNER_ONLY_FOLDER, exist_ok=True)
-            self.settle()
+            self.recover()
             yield
+
+    def recover(self) -> None:
+        for folder in (self.layout.staging, self.layout.tables):
+            folder.mkdir(mode=OWNER_ONLY_FOLDER, exist_ok=True)
+        self.settle()
 
     def stage(self, table: Table, frame: pa.Table) -> list[DataFile]:
         """Writes a file for each day of the frame, out of the views' sight."""
