@@ -13,8 +13,11 @@ from pathlib import Path
 import httpx
 import pytest
 import trustme
+from mitmproxy import version
 
-from tests.support.programs import ROOT
+from tests.support.differential import Route, read_all
+from tests.support.programs import ROOT, require
+from tests.support.servers import nginx
 from tests.support.service import ProxyOnly, clean_environment, toolpulse
 from tests.support.upstream import PrivateCa, Upstream, closed_port
 from tests.support.waiting import wait_for
@@ -131,6 +134,41 @@ def test_the_bypass_stops_and_resumes_inspection(tmp_path, root, secure_tool):
     assert paths == {"before", "new", "after"}
 
 
+def test_cleartext_tunnels_stay_closed_for_pass_through_hosts_and_in_the_bypass(tmp_path):
+    odd = b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nok"  # which we would refuse
+    routes = {"/": lambda call: call.wfile.write(odd)}
+
+    def arrives_untouched(tool):
+        with route.connect(tool.port) as agent:
+            agent.sendall(b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n")
+            return read_all(agent) == odd
+
+    with (
+        Upstream(routes) as passed,
+        Upstream(routes) as other,
+        proxy_with(tmp_path, pass_through_hosts=[f"*:{passed.port}"]) as proxy,
+    ):
+        route = Route({}, proxy.proxy_port)
+        assert (arrives_untouched(passed), arrives_untouched(other)) == (True, False)
+        (proxy.data_dir / "bypass").touch()
+        wait_for(lambda: arrives_untouched(other))
+
+
+@pytest.mark.parametrize(
+    ("protocol", "settings", "printed"),
+    [("h2c", {}, "paid"), ("h2", {}, "paid"), ("h2c", {"credentials": "me:pw"}, "")],
+)
+def test_reverse_mode_carries_cleartext_http2_unless_it_hides_credentials(
+    tmp_path, root, protocol, settings, printed
+):
+    with nginx(tmp_path, root, "return 200 paid;") as tool:
+        mode = f"reverse:{getattr(tool, protocol)}"
+        with proxy_with(tmp_path, mode=mode, upstream_roots=[root.file], **settings) as proxy:
+            curl = [require("curl"), "-sf", "--max-time", "30", "--http2-prior-knowledge", proxy.proxy_url]
+            assert subprocess.run(curl, env={}, capture_output=True, text=True).stdout == printed
+    assert bool((tmp_path / "calls.log").read_text()) == bool(printed)
+
+
 @pytest.mark.parametrize("key_type", [trustme.KeyType.RSA, trustme.KeyType.ECDSA])
 def test_the_companys_ca_and_client_certificates(tmp_path, root, key_type):
     issuing = root.ca.create_child_ca(key_type=key_type)
@@ -234,9 +272,12 @@ def test_a_call_cut_off_by_the_drain_limit_is_not_blamed_on_the_tool(tmp_path):
 def test_the_addon_captures_in_stock_mitmdump(tmp_path, root, secure_tool):
     data = tmp_path / "data"
     options = {"confdir": tmp_path, "toolpulse_data_dir": data, "ssl_verify_upstream_trusted_ca": root.file}
+    if not version.VERSION.startswith("11."):
+        options["store_streamed_bodies"] = "true"  # mitmproxy then has each body too
     command = [Path(sys.executable).with_name("mitmdump"), "--listen-host", "127.0.0.1", "-p", "0"]
     command += ["-s", ROOT / "addons/toolpulse_capture.py", *(f"--set={k}={v}" for k, v in options.items())]
-    script = "import httpx, sys; print([httpx.get(url).status_code for url in sys.argv[1:]])"
+    script = """import httpx, sys
+print([httpx.post(sys.argv[1], content=iter([b"ask"])).status_code, httpx.get(sys.argv[2]).status_code])"""
     with (
         subprocess.Popen(command, env=clean_environment(), stdout=subprocess.PIPE, text=True) as mitmdump,
         closed_port() as port,
@@ -253,4 +294,5 @@ def test_the_addon_captures_in_stock_mitmdump(tmp_path, root, secure_tool):
     assert "Streaming response" not in log
     assert result.stdout == "[200, 502]\n", result.stderr
     good, refused = SpoolReader(data / "spool", {}, SpoolSettings()).read(2**30)
+    assert good.request == b"ask"
     assert (good.response, refused.meta["error"]) == (b'{"ok": true}', "connection_refused")

@@ -17,6 +17,7 @@ import h2.events
 import httpx
 import pytest
 
+from tests.support.differential import read_until
 from tests.support.programs import require
 from tests.support.service import ProxyOnly, toolpulse
 from tests.support.upstream import PrivateCa, Upstream, closed_port
@@ -58,15 +59,6 @@ def secure_tool(root):
 
 def connect(proxy):
     return socket.create_connection(("127.0.0.1", proxy.proxy_port), timeout=30)
-
-
-def read_until(sock, end):
-    data = b""
-    while not data.endswith(end):
-        byte = sock.recv(1)
-        assert byte, data
-        data += byte
-    return data
 
 
 def chunks_of(proxy, head):

@@ -66,7 +66,7 @@ class Call(BaseHTTPRequestHandler):
         self.server.calls.append(Seen(self.command, self.path, headers, self.body))
         self.server.routes.get(self.path.partition("?")[0], self.server.default)(self)
 
-    do_GET = do_POST = do_PUT = do_DELETE = do_CONNECT = _serve  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = do_CONNECT = _serve  # noqa: N815
 
     def log_message(self, *_):
         pass

@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 from mitmproxy import http
 from mitmproxy.flow import Error
@@ -109,3 +111,24 @@ def test_a_crowd_of_large_bodies_flows_on_and_only_some_are_copied(addon, tmp_pa
         None,
         None,
     ]
+
+
+@pytest.mark.parametrize("content_type", ["application/json", "text/event-stream"])
+def test_bodies_that_mitmproxy_both_streams_and_stores_are_spooled_once(addon, tmp_path, content_type):
+    flow = begin(addon, **{"Content-Length": "999999"})
+    flow.request.raw_content = flow.request.stream(b"ask")
+    answer(addon, flow, content_type)
+    flow.response.raw_content = flow.response.stream(b"answer")
+    addon.response(flow)
+    records, _ = spooled(addon, tmp_path)
+    assert (records[0].request, b"".join(record.response for record in records)) == (b"ask", b"answer")
+
+
+@pytest.mark.parametrize(
+    "message", [Error.KILLED_MESSAGE, f"[Errno {errno.EADDRNOTAVAIL}] Cannot assign requested address"]
+)
+def test_a_failure_of_the_proxy_is_a_loss_and_no_error(addon, tmp_path, message):
+    flow = begin(addon)
+    flow.error = Error(message)
+    addon.error(flow)
+    assert spooled(addon, tmp_path) == ([], {"cut_off": 1})

@@ -35,10 +35,12 @@ class Tap:
 
     def __init__(self, limit: int, all_copies: Callable[[], int]) -> None:
         self.kept: bytearray | None = bytearray()
+        self.was_used = False
         self.last_at = time.monotonic()
         self._limit, self._all_copies = limit, all_copies
 
     def __call__(self, data: bytes) -> bytes:
+        self.was_used = True
         self.last_at = time.monotonic()
         if self.kept is not None:
             size = len(self.kept) + len(data)
@@ -53,6 +55,7 @@ class EventTap:
     """A stream callback that spools an event stream piece by piece, since it may never end."""
 
     def __init__(self, writer: SpoolWriter, stream: str) -> None:
+        self.was_used = False
         self._writer = writer
         self._stream = stream
         self._number = 0
@@ -61,6 +64,7 @@ class EventTap:
         self._period_ends_at = 0.0
 
     def __call__(self, data: bytes) -> bytes:
+        self.was_used = True
         if data and not self._ended:
             try:
                 self._take(data)
@@ -117,7 +121,8 @@ class Exchange:
         if response.trailers and "response_headers" in self._meta:
             self._meta["response_headers"] |= headers.kept(response.trailers)
         tap = self.events or self._response
-        if response.raw_content:  # it was not streamed after all, such as another addon's own answer
+        # mitmproxy has the body if it was another addon's own answer, or with `store_streamed_bodies`.
+        if response.raw_content and not tap.was_used:
             tap(response.raw_content)
         if self.events:
             self.events.end()
@@ -130,11 +135,12 @@ class Exchange:
 
     def failed(self, flow: http.HTTPFlow, message: str) -> None:
         agent_left = failures.agent_left(flow)
+        stalled = time.monotonic() - self._response.last_at >= STALL_SECONDS
         if self.events:  # leaving is how an agent ends a stream
             self.events.end(None if agent_left else failures.name_failure(message))
         elif not agent_left:
             self._write(flow, error=failures.name_failure(message), response_skipped="incomplete")
-        elif "status" in self._meta and time.monotonic() - self._response.last_at < STALL_SECONDS:
+        elif message == failures.AGENT_STOPPED_READING or ("status" in self._meta and not stalled):
             self._write(flow, response_skipped="incomplete")
         elif flow.request.timestamp_end is not None:  # an abandoned upload says nothing about the tool
             self._write(flow, error=failures.TIMEOUT, response_skipped="incomplete")
@@ -142,7 +148,7 @@ class Exchange:
     def _write(self, flow: http.HTTPFlow, response: bytes = b"", **outcome: Any) -> None:
         meta = self._meta | outcome
         meta["duration_ms"] = round((time.monotonic() - self._began) * 1000, 3)
-        if flow.request.raw_content:  # a small body, which mitmproxy held whole
+        if flow.request.raw_content and not self.request.was_used:  # a small body, which was held whole
             self.request(flow.request.raw_content)
         request = b""
         if self.request.kept is None:

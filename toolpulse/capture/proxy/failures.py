@@ -9,6 +9,11 @@ from mitmproxy.connection import ConnectionState
 TIMEOUT = "timeout"
 CONNECTION_CLOSED = "connection_closed"
 
+# Messages of our own, in place of mitmproxy's.
+TOOL_HUNG_UP = "server closed connection"
+AGENT_STOPPED_READING = "client stopped reading"
+CUT_OFF = "cut off by the proxy"
+
 _BY_ERRNO = {
     errno.ECONNREFUSED: "connection_refused",
     errno.ETIMEDOUT: TIMEOUT,
@@ -25,11 +30,22 @@ _BY_WORDS = (
     (re.compile(r"protocol error", re.I), "protocol"),
 )
 _ERRNO = re.compile(r"\[Errno (\d+)\]")
+# This machine has run out of something.
+_OUR_ERRNOS = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL})
+_OUR_WORDS = re.compile(rf"^{CUT_OFF}|^Connection killed|^killed|body_size_limit")
 
 
 def agent_left(flow: http.HTTPFlow) -> bool:
-    reset = flow.error is not None and flow.error.msg.startswith("stream reset by client")
-    return reset or not flow.client_conn.state & ConnectionState.CAN_READ
+    message = flow.error.msg if flow.error else ""
+    if message.startswith(("stream reset by client", AGENT_STOPPED_READING)):
+        return True
+    return message != TOOL_HUNG_UP and not flow.client_conn.state & ConnectionState.CAN_READ
+
+
+def is_ours(message: str) -> bool:
+    """Whether the proxy ended the call, or could not make it, through no fault of the tool."""
+    numbers = {int(number) for number in _ERRNO.findall(message)}
+    return bool(_OUR_WORDS.search(message) or (numbers and numbers <= _OUR_ERRNOS))
 
 
 def name_failure(message: str) -> str:

@@ -52,6 +52,9 @@ class Gate:
         self._own_ports = own_ports
         self._tunnels: weakref.WeakSet[connection.Client] = weakref.WeakSet()
 
+    def admits_anyone_to(self, host: str, port: int) -> bool:
+        return self._credentials is None and (self._allowed is None or self._allowed.has(host, port))
+
     def http_connect(self, flow: http.HTTPFlow) -> Awaitable[None] | None:
         return self._check(flow)
 

@@ -5,11 +5,10 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from mitmproxy import http, tls
+from mitmproxy import http
 from mitmproxy.net.http.url import hostport
-from mitmproxy.proxy.mode_specs import ReverseMode
 
-from toolpulse.capture.proxy import headers
+from toolpulse.capture.proxy import failures, headers
 from toolpulse.capture.proxy.exchange import CAPTURE_ERROR, Exchange, Tap, new_id
 from toolpulse.capture.proxy.hosts import Treatment, Treatments
 from toolpulse.capture.proxy.own_traces import is_own_trace_export
@@ -45,26 +44,12 @@ class Recorder:
         self._labels = (
             {"environment": settings.environment} if "environment" in settings.model_fields_set else {}
         )
-        certificates = settings.proxy.client_certificates
-        self._client_certificate_hosts = (
-            {file.stem for file in certificates.glob("*.pem")} if certificates else set()
-        )
-        self._bypass = BypassWatch(settings.data_dir)
+        self.bypass = BypassWatch(settings.data_dir)
         self._writer = SpoolWriter(
             settings.data_dir / "spool", settings.spool.max_bytes, settings.spool.max_age_seconds
         )
         # Not in flow.metadata, which mitmproxy must be able to save.
         self._exchanges: dict[str, Exchange] = {}
-
-    def tls_clienthello(self, data: tls.ClientHelloData) -> None:
-        address = data.context.server.address
-        if address is None or isinstance(data.context.client.proxy_mode, ReverseMode):
-            return  # this TLS is addressed to the proxy itself
-        names = {address[0], data.client_hello.sni or address[0]}
-        passed = any(self._treatments.of(name, address[1]) is Treatment.PASS_THROUGH for name in names)
-        # An agent cannot reach a host by itself if only the proxy holds the client certificate.
-        if passed or (self._bypass.on and not names & self._client_certificate_hosts):
-            data.ignore_connection = True
 
     @_harmless
     def requestheaders(self, flow: http.HTTPFlow) -> None:
@@ -77,7 +62,7 @@ class Recorder:
             request.stream = request.stream or True
         host, port = request.pretty_host, request.port
         treatment = self._treatments.of(host, port)
-        if self._bypass.on or Treatment.PASS_THROUGH in (treatment, self._treatments.of(request.host, port)):
+        if self.bypass.on or Treatment.PASS_THROUGH in (treatment, self._treatments.of(request.host, port)):
             return
         authority = hostport(request.scheme, f"[{host}]" if ":" in host else host, port)
         meta = {
@@ -117,11 +102,13 @@ class Recorder:
     @_harmless
     def error(self, flow: http.HTTPFlow) -> None:
         assert flow.error
-        if exchange := self._exchanges.pop(flow.id, None):
+        if failures.is_ours(flow.error.msg):
+            self.abandon(flow)
+        elif exchange := self._exchanges.pop(flow.id, None):
             exchange.failed(flow, flow.error.msg)
 
     def done(self) -> None:
-        self._bypass.close()
+        self.bypass.close()
         self._writer.close()
 
     def abandon(self, flow: http.HTTPFlow) -> None:
@@ -145,7 +132,7 @@ class Recorder:
         assert events
 
         def tap(data: bytes) -> bytes:
-            if self._bypass.on:
+            if self.bypass.on:
                 events.end()
             return events(data)
 

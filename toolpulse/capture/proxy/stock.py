@@ -2,16 +2,14 @@
 
 import contextlib
 import logging
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from mitmproxy import addonmanager, connection, ctx, exceptions, http
+from mitmproxy import addonmanager, connection, ctx, exceptions, http, tls
 from mitmproxy.proxy.mode_specs import RegularMode, ReverseMode, UpstreamMode
 
-from toolpulse.capture.proxy.connection import NEVER_SECONDS
 from toolpulse.capture.proxy.recorder import Recorder
+from toolpulse.capture.proxy.repairs import certificates, mitmdump
+from toolpulse.capture.proxy.unopened import Unopened
 from toolpulse.capture.proxy_setup.address import LIVENESS_PATH, ProxyAddress, announce, local_url
 from toolpulse.config import Settings, load_settings
 from toolpulse.errors import ToolPulseError
@@ -22,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 class ToolPulse:
     def __init__(self) -> None:
-        self.addons: list[Recorder] = []  # mitmproxy passes every hook on to these
+        self.addons: list[object] = []  # mitmproxy passes every hook on to these
         self._settings: Settings | None = None
         self._announcement = contextlib.ExitStack()
 
@@ -48,7 +46,8 @@ class ToolPulse:
         # Connecting early would refuse the tunnel before the request is known, and the error go unrecorded.
         ctx.options.update(connection_strategy="lazy")  # type: ignore[no-untyped-call]
         make_private(settings.data_dir / "spool")
-        self.addons = [Recorder(settings)]
+        recorder = Recorder(settings)
+        self.addons = [recorder, Unopened(settings.proxy, recorder.bypass)]
         if address := _address():
             try:
                 self._announcement.enter_context(announce(settings.data_dir, address))
@@ -56,11 +55,10 @@ class ToolPulse:
                 logger.warning("`toolpulse env` and `exec` will use the proxy that was started first.")
 
     def client_connected(self, client: connection.Client) -> None:
-        proxyserver = ctx.master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
-        if handler := proxyserver.connections.get(client.id):
-            # mitmproxy would cut off a stream, or a slow tool, after ten silent minutes.
-            handler.timeout_watchdog.timeout = NEVER_SECONDS
-            handler.log = partial(_log_unless_streaming, handler.log)
+        mitmdump.adjust(client)
+
+    def tls_clienthello(self, data: tls.ClientHelloData) -> None:
+        certificates.forget_expiring(ctx.master.addons.get("tlsconfig").certstore)  # type: ignore[no-untyped-call]
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         request = flow.request
@@ -69,12 +67,6 @@ class ToolPulse:
 
     def done(self) -> None:
         self._announcement.close()
-
-
-def _log_unless_streaming(log: Callable[..., None], message: str, *more: Any, **options: Any) -> None:
-    """The recorder streams every answer, and a line for each costs time even with `--quiet`."""
-    if not message.startswith("Streaming response from "):
-        log(message, *more, **options)
 
 
 def _address() -> ProxyAddress | None:

@@ -9,6 +9,7 @@ from cryptography import x509
 from mitmproxy import certs, tls
 from mitmproxy.addons.tlsconfig import TlsConfig
 
+from toolpulse.capture.proxy.repairs import certificates
 from toolpulse.capture.proxy_setup import authority, trust
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
@@ -28,7 +29,12 @@ class Tls(TlsConfig):
     def configure(self, updated: Any) -> None:
         """mitmproxy would make a CA of its own here, in the home folder."""
 
+    def tls_clienthello(self, data: tls.ClientHelloData) -> None:
+        # We have connected already if the agent was slow to speak.
+        data.establish_server_tls_first = data.context.server.connected and data.context.server.tls
+
     def tls_start_client(self, tls_start: tls.TlsData) -> None:
+        certificates.forget_expiring(self.certstore)
         # Between an HTTP/2 agent and an HTTP/1 tool, every request would need a new connection.
         client = tls_start.context.client
         if tls_start.context.server.address in self._http1_servers and _HTTP1 in client.alpn_offers:

@@ -11,22 +11,24 @@ import time
 from collections.abc import Callable, Sequence
 
 from mitmproxy import master, options
-from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver
+from mitmproxy.addons import core, next_layer, proxyserver
 from mitmproxy.proxy import mode_servers
+from mitmproxy.proxy.mode_specs import ReverseMode
 
 from toolpulse.capture.proxy import repairs
 from toolpulse.capture.proxy.connection import AgentConnection, Hooks
 from toolpulse.capture.proxy.gate import Gate, OwnPorts
 from toolpulse.capture.proxy.handshakes import Handshakes
+from toolpulse.capture.proxy.lag import LAG
 from toolpulse.capture.proxy.log import QuietLog
 from toolpulse.capture.proxy.own_traces import OwnTraces
 from toolpulse.capture.proxy.recorder import Recorder
 from toolpulse.capture.proxy.tls import Tls, upstream_options
+from toolpulse.capture.proxy.unopened import StayOnHttp1, Unopened
 from toolpulse.capture.proxy.upstream import UpstreamProxy
 from toolpulse.config import Settings
 
 BACKLOG = 1024
-_POLL_SECONDS = 0.05
 _CLOSE_SECONDS = 0.5
 _OPEN_FILES = 65536
 
@@ -42,7 +44,6 @@ def serve(
     """Proxies on `sock` until `stop`, then drains until `proxy.drain_seconds` pass or `hurry` is set."""
     logging.basicConfig(handlers=[QuietLog()], level=logging.WARNING, force=True)
     _raise_open_file_limit()
-    repairs.apply()
 
     async def run() -> None:
         traces = OwnTraces([address for address in own_addresses if address[1] != sock.getsockname()[1]])
@@ -51,7 +52,7 @@ def serve(
         gc.freeze()  # or every full collection walks all of mitmproxy's modules while requests wait
         ready()
         while not stop.is_set():
-            await asyncio.sleep(_POLL_SECONDS)
+            await LAG.tick()
         listener.close()
         await worker.drain(settings.proxy.drain_seconds, hurry)
 
@@ -65,29 +66,24 @@ class _Worker:
         mode = proxy.mode if proxy.reverse_target else f"upstream:{via.url}" if via else "regular"
         manager, layers, tls = proxyserver.Proxyserver(), next_layer.NextLayer(), Tls(settings)  # type: ignore[no-untyped-call]
         self._master = master.Master(options.Options())
-        self._master._legacy_log_events.uninstall()
+        repairs.apply(self._master)
         self._master.addons.add(core.Core(), manager, layers, tls)  # type: ignore[no-untyped-call]
         self._master.options.update(  # type: ignore[no-untyped-call]
             connection_strategy="lazy",  # the request is known before connecting, so a failure has a tool
             websocket=False,  # relayed as bytes, not taken apart and framed again
             http3=False,
+            http2_ping_keepalive=0,  # a gRPC server hangs up on a client that pings it every minute
             **upstream_options(settings),
         )
         self._server: mode_servers.ServerInstance = mode_servers.ServerInstance.make(mode, manager)  # type: ignore[type-arg]
         self._recorder = Recorder(settings)
         self._own_ports = own_ports
+        gate, mode_spec = Gate(proxy, own_ports), self._server.mode
+        relays = isinstance(mode_spec, ReverseMode) and not via and gate.admits_anyone_to(*mode_spec.address)
+        unopened = Unopened(proxy, self._recorder.bypass, relays_reverse=relays)
         handshakes = Handshakes(settings.data_dir)
         self._hooks = Hooks(
-            [
-                traces,
-                Gate(proxy, own_ports),
-                via,
-                disable_h2c.DisableH2C(),
-                self._recorder,
-                layers,
-                tls,
-                handshakes,
-            ]
+            [traces, gate, via, StayOnHttp1(), self._recorder, unopened, layers, tls, handshakes]
         )
         self._connections: set[AgentConnection] = set()
 
@@ -109,19 +105,19 @@ class _Worker:
 
     async def drain(self, seconds: float, hurry: threading.Event) -> None:
         deadline = time.monotonic() + seconds
-        await asyncio.sleep(_POLL_SECONDS)  # connections that were accepted a moment ago
+        await LAG.tick()  # connections that were accepted a moment ago
         while self._connections and time.monotonic() < deadline and not hurry.is_set():
             for agent in list(self._connections):
-                agent.draining = True
+                agent.begin_draining()
                 if agent.idle:
                     agent.close()
-            await asyncio.sleep(_POLL_SECONDS)
+            await LAG.tick()
         for agent in list(self._connections):
             self._abandon(agent)
             agent.close()
         deadline = time.monotonic() + _CLOSE_SECONDS
         while self._connections and time.monotonic() < deadline:
-            await asyncio.sleep(_POLL_SECONDS)
+            await LAG.tick()
         self._recorder.done()
 
     def _abandon(self, agent: AgentConnection) -> None:
