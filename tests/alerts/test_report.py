@@ -24,13 +24,14 @@ def history(tmp_path, outbox):
             "environment": "default",
             "shape_hash": shape,
             "response": response,
+            "call_id": shape,
         }
 
     examples = [
         example(START - 900, "rare", '{"rank": null}'),
         example(START - 500, "usual", '{"rank": 1}'),
         example(START + 1, "usual", '{"rank": 2}'),
-        example(START + 2, "changed", '{"rank": "1"}'),
+        example(START + 13, "changed", '{"rank": "1"}'),
     ]
     batches = [
         stored.calls(1, start=START - 900, shape_hash="rare", status=500),
@@ -50,9 +51,9 @@ def test_a_post_mortem_has_the_change_the_traffic_the_examples_and_the_timeline(
         "# `search`: `results[*].rank` changed from number to string\n",
         "- **State:** The tool is back to normal.\n",
         "- Share: 100% of 12 calls, against 0% before\n",
-        "| Calls | 100 | 40 |\n| Errors | 1% | 0% |\n| Median latency | 80 ms | 90 ms |\n",
+        "| Calls | 100 | 40 |\n| Errors | 1.0% | 0% |\n| Median latency | 80 ms | 90 ms |\n",
         'Before, at 2026-05-26 03:08:40 UTC:\n\n```json\n{\n  "rank": 1\n}\n```',
-        'After, at 2026-05-26 03:17:02 UTC:\n\n```json\n{\n  "rank": "1"\n}\n```',
+        'After, at 2026-05-26 03:17:13 UTC:\n\n```json\n{\n  "rank": "1"\n}\n```',
         "- 2026-05-26 03:18:00 UTC: Mute by oncall (asked).\n- 2026-05-26 04:17:13 UTC: Resolved.",
         "Trigger to pagerduty: delivered.",
         "```sql\nSELECT *\nFROM calls\n```",
@@ -87,3 +88,16 @@ def test_text_from_tools_stays_text(outbox, ticks):
     html = MarkdownIt("commonmark").enable("table").render(markdown)
     assert [html.count(tag) for tag in ("<img", "<em>", "<h1>", "<a ", "<td>")] == [0, 0, 1, 1, 6]
     assert "\x1b" not in markdown
+
+
+def test_a_changed_argument_is_shown_by_its_arguments(tmp_path, outbox):
+    about = {"tool": "search", "environment": "default", "shape_hash": "a", "response": '{"fine": true}'}
+    examples = [
+        about | {"time": at, "call_id": str(at), "request": request}
+        for at, request in ((START - 2000, '{"limit": 5}'), (START + 13, '{"limit": "5"}'))
+    ]
+    with stored.open_store(tmp_path) as store:
+        store.commit({"examples": stored.frame("examples", examples)})
+    argument = replace(incident().findings[0], side="request", field="limit")
+    markdown = write_up(outbox, incident(findings=[argument]))
+    assert [part in markdown for part in ('"limit": 5', '"limit": "5"', "fine")] == [True, True, False]

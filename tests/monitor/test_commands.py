@@ -241,3 +241,48 @@ def test_purging_a_tool_leaves_nothing_that_was_learned_of_it(user):
     assert user.json("tools") == user.json("incidents", "--all") == user.json("backtest") == []
     user.replay(after(CALLS, ONSET))
     assert (user.json("tools")[0]["state"], user.pages()) == ("learning", [])
+
+
+def test_an_undone_accept_reopens_the_incident_and_unlearns_the_change(user):
+    user.replay(after(CALLS, ONSET, ONSET + HOUR))
+    [page] = user.pages()
+    assert "Nothing of" in user.run("accept", page["id"], "--undo", code=2)
+    user.run("accept", page["id"])
+    user.replay(after(CALLS, ONSET + HOUR, ONSET + 5 * HOUR))
+    assert "Reopened for catalogue" in user.run("accept", page["id"], "--undo")
+    assert [incident["id"] for incident in user.json("incidents")] == [page["id"]]
+    [written] = user.json("baseline", "export", "--output", "elsewhere")
+    exported = json.loads((user.folder / written["file"]).read_text())
+    assert exported["response"]["items[*].position"]["types"] == {"number": 1}
+    user.replay(after(healthy(per_day=600), ONSET + 5 * HOUR))
+    assert [page["resolution"] for page in user.pages()] == ["healed"]
+
+
+def test_an_unmute_of_one_environment_leaves_the_other_muted(user):
+    for environment in ("staging", "default"):
+        user.run("mute", "catalogue", "--environment", environment, "--reason", "migration")
+    user.replay(CALLS)
+    user.run("unmute", "catalogue", "--environment", "staging")
+    assert ([mute["environment"] for mute in user.json("mute")], user.pages()) == (["default"], [])
+
+
+def test_an_export_in_a_tools_first_window_calls_no_argument_new(user):
+    first = after(healthy(per_day=600), ONSET - 200)[:3]
+    user.replay(first, data="new")
+    user.run("baseline", "export", data="new")
+    user.replay(after(CALLS, first[-1].time + 1, ONSET + HOUR), data="other")
+    [page] = user.pages(data="other")
+    assert (page["origin"], {finding["side"] for finding in page["findings"]}) == ("tool", {"response"})
+
+
+def test_a_misspelled_kind_fails_the_check_but_stops_no_monitor(user, caplog):
+    user.configure('[tools.catalogue]\nkinds = { latncy = "page" }')
+    assert "Did you mean 'latency'?" in user.run("config", "check", code=2)
+    user.replay(CALLS[:1])
+    assert "latncy" in caplog.text
+
+
+def test_exporting_one_tool_needs_no_contract_of_another(user):
+    (user.folder / "answer.json").write_text(json.dumps(CONTRACT))
+    user.configure('[tools."*"]\ncontract = "answer.json"')
+    assert len(user.json("baseline", "export")) == 1

@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
 
+from msgspec.structs import replace
+
 from toolpulse.alerts import status
-from toolpulse.alerts.evidence import Evidence, gather
-from toolpulse.alerts.wording import ENDINGS, cause, clock, listing, paragraph, plain
+from toolpulse.alerts.wording import ENDINGS, cause, clock, events, listing, paragraph, plain
 from toolpulse.config import Settings
 from toolpulse.findings import Finding, Incident
+from toolpulse.incidents.story import recovery
+from toolpulse.store.queries.evidence import Evidence, Traffic, gather, traffic_around
 from toolpulse.store.queries.reader import Reader
-from toolpulse.store.sqlite import actions
 from toolpulse.wording import percent
 
 MAX_TEXT: Final = 4000
@@ -31,10 +33,10 @@ def report(reader: Reader, incident: Incident, settings: Settings, *, for_vendor
         _bullets(_facts(incident, settings, for_vendor)),
         "## What changed",
         *(block for finding in incident.findings for block in _finding(finding, for_vendor)),
-        *_traffic(evidence),
-        *_examples(evidence),
+        *_traffic(traffic_around(reader, evidence)),
+        *_examples(evidence, incident),
         "## Timeline",
-        _bullets(f"{clock(at)}: {event}" for at, event in _timeline(reader, incident, for_vendor)),
+        _bullets(f"{clock(at)}: {event}" for at, event in _timeline(reader, incident, evidence, for_vendor)),
     ]
     if incident.sql and not for_vendor:
         blocks += ["## Digging further", _fenced(incident.sql, "sql")]
@@ -66,6 +68,8 @@ def _finding(finding: Finding, for_vendor: bool) -> Iterator[str]:
             "" if finding.baseline_share is None else f", against {percent(finding.baseline_share)} before"
         )
         facts.append(f"Share: {percent(finding.share)} of {finding.calls:,} calls{usual}")
+    if finding.last_bad_at and not finding.ended_at:
+        facts.append(f"Lately: {recovery(finding)}")
     if finding.traces and not for_vendor:
         facts.append(f"Traces: {', '.join(map(_code, finding.traces))}")
     yield _bullets(facts)
@@ -77,8 +81,7 @@ def _finding(finding: Finding, for_vendor: bool) -> Iterator[str]:
         yield _table(("Outcome", "Before", "After"), rows)
 
 
-def _traffic(evidence: Evidence) -> Iterator[str]:
-    sides = (evidence.before, evidence.during)
+def _traffic(sides: tuple[Traffic, Traffic]) -> Iterator[str]:
     if not all(side.calls for side in sides):
         return
     rows = [
@@ -90,35 +93,29 @@ def _traffic(evidence: Evidence) -> Iterator[str]:
     yield from ("## Traffic", _table(("", "The week before", "During the incident"), rows))
 
 
-def _examples(evidence: Evidence) -> Iterator[str]:
-    shown = [(title, e) for title, e in (("Before", evidence.usual), ("After", evidence.changed)) if e]
+def _examples(evidence: Evidence, incident: Incident) -> Iterator[str]:
+    shown = [(title, e) for title, e in (("Before", evidence.before), ("After", evidence.after)) if e]
     if shown:
-        yield from ("## Example answers", "These are redacted. Read them before you pass them on.")
+        bodies = "arguments" if incident.findings[0].side == "request" else "answers"
+        yield from (f"## Example {bodies}", "These are redacted. Read them before you pass them on.")
     for title, example in shown:
-        try:
-            body = json.dumps(json.loads(example.response), indent=2, ensure_ascii=False)
-        except ValueError:
-            body = example.response
+        body = json.dumps(example.body, indent=2, ensure_ascii=False)
         yield from (f"{title}, at {clock(example.time)}:", _fenced(body, "json"))
 
 
-def _timeline(reader: Reader, incident: Incident, for_vendor: bool) -> list[tuple[float, str]]:
-    events = [(incident.onset, "The change began.")]
-    events += [(f.detected_at, f"Detected: {_text(f.summary).rstrip('.')}.") for f in incident.findings]
-    if incident.resolved_at is not None:
-        events.append((incident.resolved_at, f"Resolved. {ENDINGS.get(incident.resolution, '')}".strip()))
-    if not for_vendor:
-        for sent in status.deliveries(reader.db, incident.id):
-            if sent.action != "update":
-                fate = sent.state + (f" ({_text(sent.error)})" if sent.error else "")
-                event = f"{sent.action.capitalize()} to {sent.channel}: {fate}."
-                events.append((sent.finished_at or sent.queued_at, event))
-        targets = {incident.id, *(finding.id for finding in incident.findings)}
-        for done in actions.since(reader.db):
-            if done.target in targets:
-                why = f" ({done.reason})" if done.reason else ""
-                events.append((done.time, _text(f"{done.action.capitalize()} by {done.actor}{why}.")))
-    return sorted(events, key=lambda event: event[0])
+def _timeline(
+    reader: Reader, incident: Incident, evidence: Evidence, for_vendor: bool
+) -> list[tuple[float, str]]:
+    if for_vendor:
+        return [(at, _text(event)) for at, event in events(replace(incident, paged_at=None), ())]
+    found = events(incident, evidence.actions)
+    for sent in status.deliveries(reader.db, incident.id):
+        if sent.action != "update":
+            fate = sent.state + (f" ({sent.error})" if sent.error else "")
+            found.append(
+                (sent.finished_at or sent.queued_at, f"{sent.action.capitalize()} to {sent.channel}: {fate}.")
+            )
+    return [(at, _text(event)) for at, event in sorted(found, key=lambda event: event[0])]
 
 
 def _text(text: str) -> str:

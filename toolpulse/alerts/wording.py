@@ -1,6 +1,6 @@
 """Puts a message into plain words, the same for every channel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Final
@@ -10,6 +10,7 @@ from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.config import Settings
 from toolpulse.findings import Ending, Finding, Incident
 from toolpulse.incidents.story import part_of
+from toolpulse.store.sqlite.actions import Action
 from toolpulse.wording import percent
 
 MAX_HEADLINE: Final = 500
@@ -60,6 +61,23 @@ def rest_of_story(incident: Incident) -> str:
     opening = f"{incident.title[:1].upper()}{incident.title[1:]}, starting "
     rest = incident.story.removeprefix(opening)
     return rest if rest == incident.story else f"It began {rest}"
+
+
+def events(incident: Incident, actions: Iterable[Action]) -> list[tuple[float, str]]:
+    """What happened when, oldest first."""
+    found = [(incident.onset, "The change began.")]
+    for finding in incident.findings:
+        found.append((finding.detected_at, f"Detected: {finding.summary.removesuffix('.')}."))
+        if finding.ended_at and finding.ended_at not in (finding.detected_at, incident.resolved_at):
+            found.append((finding.ended_at, f"{str(finding.ending).capitalize()}: {finding.summary}."))
+    if incident.paged_at is not None:
+        found.append((incident.paged_at, "Raised as a page."))
+    for action in actions:
+        why = f" ({action.reason})" if action.reason else ""
+        found.append((action.time, f"{action.action.replace('_', ' ').capitalize()} by {action.actor}{why}."))
+    if incident.resolved_at is not None:
+        found.append((incident.resolved_at, f"Resolved. {ENDINGS.get(incident.resolution, '')}".strip()))
+    return sorted(found, key=lambda event: event[0])
 
 
 def headline(message: Message) -> str:

@@ -10,17 +10,17 @@ from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.pipeline import Pipeline
 from toolpulse.store import purge
 from toolpulse.store.sqlite import journal
-from toolpulse.store.sqlite.actions import Action
+from toolpulse.store.sqlite.actions import ACCEPT, MUTE, UNDO_ACCEPT, UNMUTE, Action
 
 
 def apply(action: Action, db: sqlite3.Connection, pipeline: Pipeline, unsaved: Iterable[Report]) -> Changes:
     """`unsaved` are the reports that the journal doesn't have yet."""
     pipeline.state.last_action, time = action.id, pipeline.present or action.time
-    if action.action == operations.ACCEPT:
+    if action.action == ACCEPT:
         return pipeline.accept(set(action.detail.get("shown") or action.detail["findings"]), time)
-    if action.action == operations.UNDO_ACCEPT:
+    if action.action == UNDO_ACCEPT:
         return pipeline.undo_accept(set(action.detail["findings"]), time)
-    if action.action in (operations.MUTE, operations.UNMUTE):
+    if action.action in (MUTE, UNMUTE):
         return review(db, pipeline)
     if action.action == purge.ACTION:
         return _purge(purge.Selection.of(action), [*journal.read(db), *unsaved], pipeline, action)

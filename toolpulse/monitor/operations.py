@@ -6,18 +6,14 @@ A command or a page appends the request to the log of actions. The monitor follo
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, Final
+from typing import Any
 
 from toolpulse import paths
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import UNDO_WITHIN, Finding
 from toolpulse.store.sqlite import actions, incidents
+from toolpulse.store.sqlite.actions import ACCEPT, MUTE, UNDO_ACCEPT, UNMUTE
 from toolpulse.wording import duration
-
-ACCEPT: Final = "accept"
-UNDO_ACCEPT: Final = "undo_accept"
-MUTE: Final = "mute"
-UNMUTE: Final = "unmute"
 
 
 def accept(

@@ -105,7 +105,7 @@ def test_a_condition_says_what_changed(server):
     server.lists([tool(inputSchema=shape(["q"], q=STRING, limit=STRING))], agent="scout")
     [found] = server.last
     assert (found.tool, found.side, found.agents) == ("tides.example/search", "request", ("scout",))
-    assert found.summary == "The argument limit changed from integer to string."
+    assert found.summary == "the declared argument `limit` changed from integer to string"
 
 
 def test_another_spelling_of_the_same_schema_is_no_change(server):

@@ -74,7 +74,7 @@ class Availability:
             environment=peer.environment(self._context),
             host=label(peer.labels.get("host")),
             severity="page",
-            summary=f"{server.failures} tries in a row to connect to this MCP server failed ({error}).",
+            summary=f"{server.failures} tries in a row to connect to this MCP server failed ({error})",
             before="answering",
             after=error,
             lapses=True,

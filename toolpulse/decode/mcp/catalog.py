@@ -18,6 +18,7 @@ from toolpulse.decode.mcp.changes import Assessment, Difference, assess, differe
 from toolpulse.decode.mcp.definitions import Definition, Fact, define
 from toolpulse.decode.mcp.messages import Message, Peer
 from toolpulse.decode.mcp.output_schema import OutputSchema
+from toolpulse.decode.mcp.renames import renames
 from toolpulse.decode.mcp.results import STRUCTURED
 from toolpulse.decode.recent import Recent
 from toolpulse.findings import ADOPTION
@@ -145,12 +146,14 @@ class Catalog:
     def _compare(
         self, peer: Peer, audience: str, previous: Listing, listing: Listing, own: Listing, time: float
     ) -> Iterator[Condition]:
+        successors = renames(previous, listing)
         for tool in previous | listing:
             old, new = previous.get(tool), listing.get(tool)
             for difference in differences(old, new):
                 # One session has one credential, so what changes before its eyes has really changed.
                 witnessed = tool in own and difference in differences(own[tool], new)
-                yield from self._note(peer, audience, tool, difference, witnessed, time)
+                paired = difference._replace(successor=successors.get(tool))
+                yield from self._note(peer, audience, tool, paired, witnessed, time)
         for _, change in self._changes.items():
             if change.withheld and audience in change.holders and time - change.since >= SETTLED_AFTER:
                 change.since = time
@@ -164,6 +167,8 @@ class Catalog:
         if change and change.raised and time - change.since > ADOPTION[change.raised.severity]:
             if audience not in change.holders and difference.new in change.holders.values():
                 return  # a rare client catches up
+            if difference.new == change.original:  # after downtime, its finding may still be open
+                yield self._condition(peer, tool, difference, change.raised, time, holds=False)
             change = None
         change = change or _Change(tool, difference.old, time)
         self._changes.put(key, change)

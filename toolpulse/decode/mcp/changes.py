@@ -15,6 +15,7 @@ class Difference(NamedTuple):
     field: str
     old: Fact | None
     new: Fact | None
+    successor: str | None = None  # of a tool that has left the listing
 
 
 class Assessment(NamedTuple):
@@ -42,27 +43,31 @@ def differences(old: Definition | None, new: Definition | None) -> Iterator[Diff
 
 
 def assess(difference: Difference) -> Assessment:
-    aspect, field, old, new = difference
+    aspect, field, old, new, successor = difference
     if aspect == "listing":
+        if successor:
+            return Assessment(
+                "tool_removed", "page", f"the tool was renamed to `{successor}`", "listed", successor
+            )
         if new is None:
             return Assessment(
-                "tool_removed", "page", "The server no longer lists this tool.", "listed", ABSENT
+                "tool_removed", "page", "the server no longer lists this tool", "listed", ABSENT
             )
-        return Assessment("tool_added", "notice", "The server now lists this tool.", ABSENT, "listed")
+        return Assessment("tool_added", "notice", "the server now lists this tool", ABSENT, "listed")
     if aspect == "description":
         before, after = (fact.excerpt if fact else "" for fact in (old, new))
-        return Assessment("description", "warning", "The tool's description changed.", before, after)
+        return Assessment("description", "warning", "the tool's description changed", before, after)
 
     sent = aspect == "request"
     kind = "input_schema" if sent else "output_schema"
     if field == WHOLE_BODY:
-        subject = "The inputSchema" if sent else "The outputSchema"
+        subject = "the inputSchema" if sent else "the outputSchema"
     else:
-        subject = f"The {'argument' if sent else 'declared field'} {field}"
+        subject = f"the {'declared argument' if sent else 'declared field'} `{field}`"
     breaks, change = _input_change(old, new) if sent else _output_change(old, new)
     if sent and new and new.required and not (old and old.required):
         kind, breaks, change = "required_argument", True, "is now required"
-    return Assessment(kind, "page" if breaks else "warning", f"{subject} {change}.", _shown(old), _shown(new))
+    return Assessment(kind, "page" if breaks else "warning", f"{subject} {change}", _shown(old), _shown(new))
 
 
 def _input_change(old: Fact | None, new: Fact | None) -> tuple[bool, str]:

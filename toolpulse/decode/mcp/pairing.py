@@ -12,10 +12,12 @@ from toolpulse.decode.context import Context
 from toolpulse.decode.digests import digest
 from toolpulse.decode.interfaces import Decoded
 from toolpulse.decode.labels import label
+from toolpulse.decode.mcp.availability import HANDSHAKES
 from toolpulse.decode.mcp.catalog import Catalog
 from toolpulse.decode.mcp.messages import Message, Peer, part, request_key, trace_of
 from toolpulse.decode.mcp.result_forms import ResultForms, with_addition
 from toolpulse.decode.mcp.results import Answer
+from toolpulse.decode.mcp.versions import Versions
 from toolpulse.decode.recent import Recent
 
 CALL: Final = "tools/call"
@@ -59,6 +61,7 @@ class _Saved(msgspec.Struct):
     waiting: dict[str, Request] = {}
     clients: dict[str, str] = {}
     catalog: Any = None
+    versions: Any = None
     forms: Any = msgspec.field(default=None, name="habits")
 
 
@@ -68,7 +71,7 @@ class RequestPairing:
     def __init__(self, context: Context, saved: Any) -> None:
         self._context = context
         state = msgspec.convert(saved or {}, _Saved)
-        self._catalog = Catalog(context, state.catalog)
+        self._catalog, self._versions = Catalog(context, state.catalog), Versions(context, state.versions)
         self._forms = ResultForms(state.forms)
         self._clients: Recent[str] = Recent(MAX_SESSIONS, state.clients.items())
         self._crowded_out: list[Request] = []
@@ -102,6 +105,8 @@ class RequestPairing:
             subject = peer.tool(params["name"])
         elif method == LIST:
             subject = None if params.get("cursor") is None else digest(params["cursor"])
+        elif method in HANDSHAKES:
+            subject = None
         elif method in _TASK_QUERIES:
             subject = _task_key(peer, params)
         else:
@@ -144,6 +149,9 @@ class RequestPairing:
             return
         request.peer.labels |= facts
         result = part(reply, "result")
+        yield from self._versions.note(request.peer, result, time or request.time)
+        if request.method in HANDSHAKES:
+            return
         if request.method == LIST:
             if reply.get("error") is None:
                 yield from self._catalog.page(
@@ -209,12 +217,14 @@ class RequestPairing:
             "waiting": msgspec.to_builtins(waiting),
             "clients": dict(self._clients.items()),
             "catalog": self._catalog.dump(),
+            "versions": self._versions.dump(),
             "habits": self._forms.dump(),
         }
 
     def forget(self, tool: str) -> None:
         self._waiting.take(lambda request: request.subject == tool)
         self._catalog.forget(tool)
+        self._versions.forget(tool)
         self._forms.forget(tool)
 
     def _task_news(self, key: str, state: Message, time: float | None) -> Iterator[Call]:
@@ -230,7 +240,8 @@ class RequestPairing:
             yield from self.fail(key, Answer(Body(), state.get("statusMessage") or "task failed"), time)
 
     def _unanswered(self, request: Request, error: str | None) -> Iterator[Call]:
-        self._context.count("dropped", "mcp_unanswered")
+        if request.method not in HANDSHAKES:
+            self._context.count("dropped", "mcp_unanswered")
         if request.method == CALL:
             yield self._call(request, Answer(Body(), error), None)
 

@@ -5,12 +5,17 @@ import pwd
 import sqlite3
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 
 from toolpulse.store.state import transaction
 from toolpulse.store.views import changes
+
+ACCEPT: Final = "accept"
+UNDO_ACCEPT: Final = "undo_accept"
+MUTE: Final = "mute"
+UNMUTE: Final = "unmute"
 
 
 class Action(msgspec.Struct, frozen=True, array_like=True):

@@ -1,15 +1,19 @@
 """The state of each tool in each environment."""
 
 import sqlite3
+import time
 from collections.abc import Iterable
 from typing import Final
 
 import msgspec
 
+from toolpulse.calls import DAY
 from toolpulse.findings import ToolStatus
 from toolpulse.store.encoding import encode
 from toolpulse.store.state import transaction
 from toolpulse.store.views import changes
+
+STALE_AFTER: Final = DAY
 
 _DECODER: Final = msgspec.json.Decoder(ToolStatus)
 
@@ -41,3 +45,10 @@ def delete(db: sqlite3.Connection, tool: str, environment: str | None = None) ->
             "DELETE FROM tools WHERE tool = ? AND environment = coalesce(?, environment)", (tool, environment)
         )
         changes.mark(db, "tools")
+
+
+def present(statuses: Iterable[ToolStatus]) -> float:
+    """Now, unless all the data is old, as after a replay. Then it is the time of the latest call."""
+    now = time.time()
+    latest = max((status.last_seen for status in statuses), default=now)
+    return latest if now - latest > STALE_AFTER else now

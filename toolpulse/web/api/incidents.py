@@ -7,12 +7,14 @@ from typing import Annotated, Literal
 from fastapi import Depends, HTTPException, Response
 
 from toolpulse.alerts.report import report
+from toolpulse.alerts.status import deliveries
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import RANK, Incident
 from toolpulse.store.documents import incident_document
+from toolpulse.store.queries.evidence import gather
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.sqlite import incidents
-from toolpulse.web.api.evidence import gather
+from toolpulse.web.api.evidence import evidence_document
 from toolpulse.web.api.routing import HEADERS, Paging, answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database
 
@@ -81,7 +83,7 @@ def one_incident(incident: NamedIncident) -> Response:
 @router.get("/incidents/{incident_id}/evidence")
 def evidence(incident: NamedIncident, settings: CurrentSettings) -> Response:
     with Reader(settings.data_dir) as reader:
-        return answer(gather(reader, incident).document())
+        return answer(evidence_document(gather(reader, incident), deliveries(reader.db, incident.id)))
 
 
 @router.get("/incidents/{incident_id}/report")

@@ -3,16 +3,14 @@
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any
 
 import msgspec
 from fastapi import Response
 
 from toolpulse.alerts import status as delivery
 from toolpulse.alerts.routing import Routing
-from toolpulse.calls import DAY
 from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config import Settings
 from toolpulse.findings import RANK, ToolStatus
@@ -21,8 +19,6 @@ from toolpulse.store.sqlite import incidents, tools
 from toolpulse.web import health
 from toolpulse.web.api.routing import answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database
-
-STALE_AFTER: Final = DAY
 
 router = api_router()
 
@@ -36,20 +32,13 @@ class OwnStatus:
     channels: list[delivery.ChannelStatus]  # those that are set up
 
 
-def present(statuses: Iterable[ToolStatus]) -> float:
-    """Now, unless all the data is old, as after a replay. Then it is the time of the latest call."""
-    now = time.time()
-    latest = max((status.last_seen for status in statuses), default=now)
-    return latest if now - latest > STALE_AFTER else now
-
-
 def own_status(db: sqlite3.Connection, settings: Settings, statuses: list[ToolStatus]) -> OwnStatus:
     configured = Routing(settings).channels
     return OwnStatus(
         monitor_running=time.time() - health.heartbeat(db) < health.SILENCE_SECONDS,
         bypassed=is_bypassed(settings.data_dir),
         latest_call=max((status.last_seen for status in statuses), default=None),
-        present=present(statuses),
+        present=tools.present(statuses),
         channels=[each for each in delivery.channels(db, configured) if each.channel in configured],
     )
 

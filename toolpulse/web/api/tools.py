@@ -20,7 +20,6 @@ from toolpulse.store.sqlite import tools
 from toolpulse.web.api.evidence import rates_document
 from toolpulse.web.api.incidents import matches, select
 from toolpulse.web.api.routing import Paging, answer, api_router
-from toolpulse.web.api.status import present
 from toolpulse.web.dependencies import CurrentSettings, Database
 
 RECENT_HOURS: Final = 24
@@ -98,7 +97,7 @@ def recent_rates(reader: Reader, now: float) -> dict[Subject, list[Rates]]:
 def details(reader: Reader, status: ToolStatus, hours: int) -> Details:
     """The last hours, or for a tool that was quiet in all of them, the hours up to its last call."""
     subject, seconds = Subject(status.tool, status.environment), hours * HOUR
-    now = present(tools.load_all(reader.db))
+    now = tools.present(tools.load_all(reader.db))
     end = now if now - status.last_seen < seconds - WINDOW else status.last_seen
     since = max(end - seconds, min(status.first_seen, end - HOUR))
     step = impact.step_for(end - since)
@@ -117,7 +116,7 @@ def list_tools(settings: CurrentSettings, paging: Paging, q: str = "") -> Respon
     with Reader(settings.data_dir) as reader:
         statuses = tools.load_all(reader.db)
         page = paging.of(ranked(statuses, select(reader.db, "open"), q))
-        recent = recent_rates(reader, present(statuses))
+        recent = recent_rates(reader, tools.present(statuses))
 
     def describe(listed: Listed) -> dict[str, Any]:
         timeline = rates_document(recent.get(listed.subject, []), HOUR)

@@ -1,6 +1,5 @@
 """The page that each alert links to."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Final
 
@@ -8,14 +7,15 @@ from fastapi import Request, Response
 
 from toolpulse import wording
 from toolpulse.alerts.routing import Routing
-from toolpulse.alerts.wording import ENDINGS, cause, rest_of_story
+from toolpulse.alerts.status import deliveries
+from toolpulse.alerts.wording import ENDINGS, cause, events, rest_of_story
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.monitor import operations
+from toolpulse.store.queries.evidence import gather
 from toolpulse.store.queries.examples import paths_of
 from toolpulse.store.queries.impact import FieldSeries
 from toolpulse.store.queries.reader import Reader
-from toolpulse.web.api.evidence import Evidence, gather
 from toolpulse.web.api.incidents import NamedIncident, select
 from toolpulse.web.dependencies import CurrentSettings
 from toolpulse.web.pages import bodies, charts, fields
@@ -34,6 +34,7 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         evidence = gather(reader, incident)
         sections = [(section, section.load(reader, incident, settings)) for section in SECTIONS]
         mutes = operations.active_mutes(reader.db)
+        sent = deliveries(reader.db, incident.id)
         undoable = operations.undoable(reader.db, incident.findings)
         others = [each for each in select(reader.db, "open") if each.id != incident.id]
     span = charts.Span(evidence.onset, incident.resolved_at or evidence.period.until, incident.severity)
@@ -53,12 +54,13 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         ongoing=incident.open_findings,
         mutes=[m for m in mutes if m in evidence.actions],
         undoable=undoable,
+        deliveries=sent,
         timeline=timeline,
         rows=rows + timeline.rate_rows(evidence.traffic, evidence.step, kinds),
         schema=list(fields.schema_lines(evidence.diff)) if evidence.diff else [],
         examples={name: e and (e.time, bodies.lines(e.body, changed)) for name, e in shown.items()},
         traces=list(dict.fromkeys(trace for finding in incident.findings for trace in finding.traces)),
-        events=sorted(_events(incident, evidence), key=lambda event: event[0]),
+        events=events(incident, evidence.actions),
         unsent=_why_unsent(incident, settings),
         related=[each for each in others if _is_related(each, incident)][:MOST_RELATED],
         sections=[(section, data) for section, data in sections if data is not None],
@@ -74,22 +76,6 @@ def _field_row(timeline: charts.Timeline, series: FieldSeries) -> charts.ChartRo
         return timeline.row(f"{MEASURES[series.aspect]} {name}", series.points, series.step, show, hit=True)
     outcome = f'"{series.outcome}"' if series.aspect == "value" else series.outcome
     return timeline.row(f"{name} is {outcome}", series.points, series.step, wording.percent, hit=True)
-
-
-def _events(incident: Incident, evidence: Evidence) -> Iterator[tuple[float, str]]:
-    yield evidence.onset, "The change began."
-    for finding in incident.findings:
-        yield finding.detected_at, f"Detected: {finding.summary.rstrip('.')}."
-    if incident.paged_at is not None:
-        yield incident.paged_at, "Raised as a page."
-    for action in evidence.actions:
-        yield (
-            action.time,
-            f"{action.action.replace('_', ' ')} by {action.actor}"
-            + (f": {action.reason}" if action.reason else "."),
-        )
-    if incident.resolved_at is not None:
-        yield incident.resolved_at, f"Resolved. {ENDINGS.get(incident.resolution, '')}"
 
 
 def _why_unsent(incident: Incident, settings: Settings) -> str:
