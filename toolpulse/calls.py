@@ -42,6 +42,24 @@ class Deprecation(msgspec.Struct, frozen=True):
     sunset: float | None = None  # when it will stop answering
 
 
+class Parsed(msgspec.Struct, frozen=True, gc=False):
+    """What one reader makes of a text."""
+
+    value: Any
+    sure: bool = True  # if not, it counts only for a tool that is known to use the format
+    refused: str | None = None  # why it was not safe to read
+
+
+class Reading(msgspec.Struct, frozen=True, gc=False):
+    """How an answer stands to the format that was learned for its tool."""
+
+    format: str | None  # None for a blank answer, or one that was refused
+    tool_format: str
+    value: Any = None  # the structure of a text in the tool's format
+    relearned: bool = False  # the tool's format was another until this call
+    declared: bool = False  # it was given by a setting or a pin
+
+
 class Call(msgspec.Struct, kw_only=True, gc=False):
     """One tool request and its answer. Bodies are plain JSON values, not yet redacted."""
 
@@ -73,6 +91,14 @@ class Call(msgspec.Struct, kw_only=True, gc=False):
     carriers: tuple[str, ...] = ()  # where the answer was found, if a protocol has several places
     breaches: tuple[Breach, ...] = ()
     masked: tuple[tuple[Side, str | None], ...] = ()  # fields whose secrets have stand-ins
+    media_type: str | None = None  # of a plain HTTP answer; not stored
+    parses: dict[str, Parsed] | None = None  # by reader, where a fleet's sender has masked the text itself
+    reading: Reading | None = None  # None for JSON from a JSON tool
+
+    @property
+    def answer(self) -> Any:
+        """The structure that was read from the response, or else the response."""
+        return self.response if self.reading is None or self.reading.value is None else self.reading.value
 
     @property
     def failed(self) -> bool:

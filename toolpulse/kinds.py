@@ -37,6 +37,7 @@ KINDS: Final = {
     "moved": Kind("page", aspect="presence"),
     "envelope": Kind("page"),
     "format": Kind("page", aspect="format"),
+    "column_moved": Kind("page"),
     "carrier": Kind("page"),
     "contract": Kind("page"),
     "baseline": Kind("page"),  # only from `toolpulse check`
@@ -44,6 +45,8 @@ KINDS: Final = {
     "error_rate": Kind("page", Place.FAILURES, rate="errors"),
     "empty_rate": Kind("page", Place.EMPTIES, rate="empty", whole_answer=True),
     "retry_rate": Kind("warning", Place.RETRIES, rate="retries"),
+    "content_type": Kind("warning"),
+    "column_order": Kind("warning"),
     "same_answer": Kind("warning", Place.ANSWERS),
     "enum": Kind("warning", Place.VALUES, aspect="value"),
     "stuck": Kind("warning", Place.VALUES),

@@ -9,6 +9,7 @@ from toolpulse.redact import looks_secret
 
 ITEM: Final = 0  # any item of an array
 ANY_KEY: Final = 1  # any key that is data
+FIRST_COLUMN: Final = 2  # this plus n is the item at index n of a positional row
 
 Segment = str | int
 Path = tuple[Segment, ...]
@@ -41,18 +42,22 @@ def _looks_like_data(key: str) -> bool:
     return _DATA_KEY.search(key) is not None or looks_secret(key)
 
 
+def is_column(segment: Segment) -> bool:
+    return isinstance(segment, int) and segment >= FIRST_COLUMN
+
+
 def render(path: Path) -> str | None:
-    """`results[*].rank`, `prices.*.amount` or `headers["a.b"]`. The whole body is None."""
+    """`results[*].rank`, `prices.*.amount`, `rows[*][2]` or `headers["a.b"]`. The whole body is None."""
     return "".join(map(_render_segment, path)).removeprefix(".") or None
 
 
 def _render_segment(segment: Segment) -> str:
     if isinstance(segment, int):
-        return "[*]" if segment == ITEM else ".*"
+        return {ITEM: "[*]", ANY_KEY: ".*"}.get(segment) or f"[{segment - FIRST_COLUMN}]"
     return f".{segment}" if _PLAIN_KEY.fullmatch(segment) else f"[{json.dumps(segment)}]"
 
 
-_SEGMENT = re.compile(r'(\[\*\])|(\.\*)|\.([^.\[\]*"]+)|\[("(?:[^"\\]|\\.)*")\]')
+_SEGMENT = re.compile(r'\[(\*|[0-9]{1,4})\]|(\.\*)|\.([^.\[\]*"]+)|\[("(?:[^"\\]|\\.)*")\]')
 
 
 def parse(field: str) -> Path:
@@ -67,7 +72,10 @@ def parse(field: str) -> Path:
         if found is None:
             raise ValueError(f"{field!r} is not a field path such as results[*].rank or prices.*.amount")
         item, any_key, plain, quoted = found.groups()
-        path.append(ITEM if item else ANY_KEY if any_key else plain or json.loads(quoted))
+        if item:
+            path.append(ITEM if item == "*" else FIRST_COLUMN + int(item))
+        else:
+            path.append(ANY_KEY if any_key else plain or json.loads(quoted))
         position = found.end()
     return tuple(path)
 
@@ -78,7 +86,11 @@ def checked(field: str) -> str:
 
 
 def contains(outer: Path, inner: Path) -> bool:
-    """Whether `inner` is `outer` or lies below it. `.*` on either side stands for any key."""
+    """Whether `inner` is `outer` or lies below it. On either side, `.*` is any key and `[*]` any column."""
     return len(outer) <= len(inner) and all(
-        a == b or (ANY_KEY in (a, b) and ITEM not in (a, b)) for a, b in zip(outer, inner, strict=False)
+        a == b or _stands_for(a, b) or _stands_for(b, a) for a, b in zip(outer, inner, strict=False)
     )
+
+
+def _stands_for(wildcard: Segment, segment: Segment) -> bool:
+    return (wildcard == ANY_KEY and isinstance(segment, str)) or (wildcard == ITEM and is_column(segment))

@@ -5,11 +5,12 @@ from typing import Final
 
 import numpy as np
 
+from toolpulse.baseline.frame import left_out
 from toolpulse.baseline.history import History
 from toolpulse.calls import DAY
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
-from toolpulse.profile.vocabulary import SHAPE, Aspect, Signal
+from toolpulse.profile.vocabulary import PINNED, Aspect, Signal
 
 CALLS_TO_LEARN: Final = 150
 TIME_TO_LEARN: Final = DAY
@@ -23,10 +24,12 @@ class Baseline:
         self.spans = _spans(rows[:, layout.seen_cell] > 0, history)
         seen = self.counts[layout.seen_cell]
         self.mature: Array = (seen >= CALLS_TO_LEARN - 0.5) & (self.spans >= TIME_TO_LEARN)
+        self.left_out = left_out(layout, self.counts, self.mature)
+        self.mature &= ~self.left_out
         self.pinned = np.zeros(len(layout.signals), bool)
         if pin is not None:
             # A pin fixes the shape for good, but rates only until the tool's own are known.
-            fixed = layout.signals_with(*SHAPE, Aspect.VALUE)
+            fixed = layout.signals_with(*PINNED)
             self.pinned = (pin[layout.seen_cell] > 0) & (fixed | ~self.mature)
             self.counts = np.where(self.pinned[layout.signal_of], pin, self.counts)
             self.mature |= self.pinned

@@ -45,6 +45,9 @@ class ToolRule(Section):
     """Overrides `detection.shadow`."""
     shape_only: bool = False
     """Store no examples and no URLs, and only hashes of enum values."""
+    format: str | None = None
+    """The [format](text.md#formats) of the answers, such as `csv`, in place of the learned one. With `text`,
+    no fields are read from text."""
     contract: Path | None = None
     """A JSON Schema file that each successful answer must meet."""
     request_contract: Path | None = None

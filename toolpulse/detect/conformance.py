@@ -12,9 +12,11 @@ from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import Profiler
 from toolpulse.profile.rhythm import Rhythm
-from toolpulse.profile.vocabulary import OTHER, SHAPE, Aspect, Vocabulary
+from toolpulse.profile.vocabulary import OTHER, PINNED, Aspect, Vocabulary
 
-_CALL_RULES: Final = {Aspect.ERROR_BODY: "an error body under a success status"}
+_CALL_RULES: Final = dict.fromkeys(
+    (Aspect.ERROR_BODY, Aspect.ERROR_TEXT), "an error body under a success status"
+)
 
 
 class Conformance:
@@ -31,7 +33,7 @@ class Conformance:
         times = np.array([call.time for call in calls])
         for profile in self._profiler.profile(calls, times, late=np.ones(len(calls), bool)):
             layout, counts = profile.layout, self._pinned.vector(profile.layout)
-            unknown = layout.cells_with(*SHAPE, Aspect.VALUE, *_CALL_RULES) & (counts == 0)
+            unknown = layout.cells_with(*PINNED, *_CALL_RULES) & (counts == 0)
             for cell in np.flatnonzero(unknown & (counts[layout.seen_of] > 0)).tolist():
                 if breach := _breach(layout, counts, cell):
                     yield from (
@@ -49,6 +51,8 @@ def _breach(layout: Layout, counts: Array, cell: int) -> Breach | None:
         if outcome != "absent":
             return None
         rule = "missing"
+    elif signal.aspect is Aspect.POSITION:
+        rule = f"column {outcome}, not {usual[0]}"
     elif signal.aspect is Aspect.VALUE:
         rule = "a value of another kind" if outcome == OTHER else f'the new value "{outcome}"'
     else:

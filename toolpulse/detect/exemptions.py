@@ -7,18 +7,21 @@ from toolpulse.baseline.counts import SEEN
 from toolpulse.calls import DAY, HOUR, MINUTE, Severity
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.blame import new_agents
+from toolpulse.detect.detectors.formats import FormatDetector
 from toolpulse.detect.detectors.shape import WATCHED_BELOW, ShapeDetector
 from toolpulse.detect.interface import ToolView
 from toolpulse.findings import RANK
 from toolpulse.kinds import KINDS
 from toolpulse.paths import ITEM
 from toolpulse.profile.vocabulary import Aspect
+from toolpulse.readers.registry import READERS
 
 PAGES_BELOW: Final = 0.01
 KNOWN_TYPE_CALLS: Final = 20  # a field that was null in all but this many calls has no type yet
 ODD_ITEM_SHARE: Final = 0.10
 CHURNING_KEYS: Final = 3
 TAKEOVER_SHARE: Final = 0.5
+OWN_FORMAT_SHARE: Final = 0.8
 CLEAN_SETTLED_CALLS: Final = 5
 RECURRING_PERIODS: Final = (DAY, 7 * DAY)
 RECURRING_LEEWAY: Final = 90 * MINUTE
@@ -108,6 +111,12 @@ def _is_some_free_text(view: ToolView, alarm: Alarm) -> bool:
     )
 
 
+def _has_loose_format(view: ToolView, alarm: Alarm) -> bool:
+    """Whether so many of the tool's texts are plain that its callers can't be relying on a format."""
+    is_format = view.signal(alarm).aspect is Aspect.TEXT_FORMAT
+    return is_format and all(alarm.recovery.normal.get(name, 0) < OWN_FORMAT_SHARE for name in READERS)
+
+
 def _is_odd_record(view: ToolView, alarm: Alarm) -> bool:
     """One odd record in a list that is fetched again and again is in every call, and is still one record."""
     gap = view.signal(alarm).aspect is not Aspect.TYPE or alarm.recovery.outcome == "null"
@@ -135,15 +144,17 @@ def _is_recurring(view: ToolView, alarm: Alarm) -> bool:
     )
 
 
+_SHAPE_OR_FORMAT: Final = (ShapeDetector.name, FormatDetector.name)
 EXEMPTIONS: Final = (
     Exemption("first_value", _is_first_value, to="notice"),
     Exemption("young_field", _is_young_field, to="notice"),
     Exemption("argument", _is_argument),
-    Exemption("was_common", _was_common),
-    Exemption("revert", _is_revert, when_pinned=False),
+    Exemption("was_common", _was_common, detectors=_SHAPE_OR_FORMAT),
+    Exemption("revert", _is_revert, detectors=_SHAPE_OR_FORMAT, when_pinned=False),
+    Exemption("loose_format", _has_loose_format, detectors=(FormatDetector.name,)),
     Exemption("map_entry", _is_map_entry, when_pinned=False),
     Exemption("free_text", _is_some_free_text, when_pinned=False),
     Exemption("odd_record", _is_odd_record, when_pinned=False),
-    Exemption("own_job", _is_own_job),
+    Exemption("own_job", _is_own_job, detectors=_SHAPE_OR_FORMAT),
     Exemption("recurring", _is_recurring, to="notice", detectors=(), loudest="warning"),
 )

@@ -9,7 +9,7 @@ from toolpulse.calls import MINUTE
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import ToolView
 from toolpulse.detect.phrases import listed, subject
-from toolpulse.findings import RANK
+from toolpulse.findings import RANK, Finding
 from toolpulse.paths import Path, contains, render
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.vocabulary import Aspect, Field
@@ -57,8 +57,16 @@ def _speaks_for(view: ToolView, lead: Alarm, alarm: Alarm) -> bool:
         return first.kind == "same_answer" or (
             first.field == second.field and first.kind in ("enum", "stuck", "format")
         )
+    if second.kind == "column_moved" and first.kind in ("column_moved", "missing"):
+        return True  # one column that comes or goes moves all those after it
+    if _is_of_whole_format(first) and (_is_of_whole_format(second) or second.kind == "same_answer"):
+        return True
     gathered = first.evidence.get("gathers") == [second.kind, second.after]
     return gathered and contains(_common_path(view, lead), view.field(alarm).path)
+
+
+def _is_of_whole_format(finding: Finding) -> bool:
+    return finding.kind in ("type", "format") and finding.field is None and "gathers" not in finding.evidence
 
 
 def _put_under(lead: Alarm, alarm: Alarm) -> None:

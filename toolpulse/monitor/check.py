@@ -12,6 +12,7 @@ from toolpulse.detect.conformance import Conformance
 from toolpulse.findings import Finding
 from toolpulse.monitor.batches import batches, recorded
 from toolpulse.monitor.rules import Rules, apply_contracts
+from toolpulse.readers.learning import ToolFormat
 
 MOST_VIOLATIONS: Final = 200  # distinct ones, of one tool
 
@@ -59,11 +60,16 @@ class _Checker:
         self.rules = rules
         self.results: dict[str, ToolResult] = {}
         self._conformance: dict[tuple[str, str], Conformance] = {}
+        self._formats: dict[tuple[str, str], ToolFormat] = defaultdict(ToolFormat)
 
     def check(self, tool: str, environment: str, calls: list[Call]) -> None:
         result = self.results.setdefault(tool, ToolResult(tool))
         result.calls += len(calls)
         pin, contracts = self.rules.pin(tool, environment), self.rules.contracts(tool)
+        if pin or contracts:
+            learned = self._formats[tool, environment]
+            self.rules.fix_format(tool, environment, learned)
+            learned.read(calls)
         apply_contracts(contracts, calls)
         if pin or contracts:
             sides = {side for side, _ in contracts} | ({"response"} if pin else set())

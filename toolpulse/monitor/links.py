@@ -88,5 +88,5 @@ def _with_room(waiting: dict[str, T]) -> dict[str, T]:
 def _half(call: Call) -> _Half:
     if call.failed or call.response is UNKNOWN:
         return _Half(call.tool, call.time, None)
-    found = contents(call.response)
+    found = contents(call.answer)
     return _Half(call.tool, call.time, 0 if found.empty else found.results)

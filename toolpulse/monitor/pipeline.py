@@ -211,6 +211,7 @@ class Pipeline:
         if tool := self.tools.get(key):
             changes.tools.add(key)
             with _guarded("analysis", changes):
+                changes.add(tool.read(calls))
                 self._links.observe(calls)
                 for part in tool.ingest(calls, self._lifecycle, self.clock):
                     changes.add(part)

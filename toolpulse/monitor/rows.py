@@ -15,6 +15,7 @@ from toolpulse.profile.arrays import Array, widened
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import PROFILE_VERSION, Profile
 from toolpulse.profile.vocabulary import STORED_AS
+from toolpulse.readers.secrets import without_named_secrets
 from toolpulse.redact import redact, without_echoes
 from toolpulse.redact.people import error_kind
 from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, TIME
@@ -52,7 +53,7 @@ class Rows:
     def add_example(self, call: Call, shape: int) -> None:
         bodies = {
             "request": _example(call.request),
-            "response": _example(without_echoes(call.response, call.request)),
+            "response": _example(without_echoes(_answer(call), call.request)),
         }
         about = {"time": call.time, "tool": call.tool, "environment": call.environment}
         self._append("examples", about | bodies | {"shape_hash": _hex(shape), "call_id": call.id})
@@ -123,6 +124,11 @@ def _outcomes(key: tuple[str, str], layout: Layout, windows: dict[float, Array])
 
 def _hex(shape: int) -> str | None:
     return f"{shape:016x}" if shape else None
+
+
+def _answer(call: Call) -> Any:
+    """Its fields if they were read, so that each is redacted and can be pointed at."""
+    return without_named_secrets(call.answer) if type(call.answer) is str else call.answer
 
 
 def _example(body: Any) -> str | None:

@@ -23,6 +23,9 @@ from toolpulse.contracts import Check, model_check, schema_check
 from toolpulse.errors import ToolPulseError
 from toolpulse.incidents.policy import Policy
 from toolpulse.kinds import KINDS
+from toolpulse.readers.contracts import answer_breaches
+from toolpulse.readers.learning import ToolFormat
+from toolpulse.readers.registry import TITLES
 
 PIN_SUFFIX: Final = ".baseline.json"
 MAX_FILE_BYTES: Final = 16 * 2**20
@@ -44,6 +47,13 @@ class Rules:
 
     def pin(self, tool: str, environment: str) -> Pin | None:
         return self.pins.get((tool, environment)) or self.pins.get((tool, None))
+
+    def fix_format(self, tool: str, environment: str, learned: ToolFormat) -> None:
+        """A pin's fields need the pin's format, so that wins over the setting."""
+        if (pin := self.pin(tool, environment)) and pin.answer_format:
+            learned.fix(pin.answer_format, pin.lists)
+        else:
+            learned.fix(self.policy.rule(tool).format)
 
     def contracts(self, tool: str) -> list[tuple[Side, Check]]:
         rule = self.policy.rule(tool)
@@ -67,7 +77,9 @@ def load_rules(settings: Settings) -> Rules:
     for problem in unknown_kinds(settings):
         log.warning("%s", problem)
     folder = settings.source_file.parent if settings.source_file else Path()
-    for rule in settings.tools.values():
+    for tool, rule in settings.tools.items():
+        if rule.format is not None and rule.format not in TITLES:
+            raise ToolPulseError(f"tools.{tool}.format: {rule.format!r} is not one of: {', '.join(TITLES)}")
         for file in filter(None, (rule.contract, rule.request_contract)):
             rules.checks[file] = load_schema(file)
         if rule.model:
@@ -109,17 +121,22 @@ def apply_contracts(contracts: list[tuple[Side, Check]], calls: Iterable[Call]) 
         for side, check in contracts:
             body = getattr(call, side)
             if body is not UNKNOWN and (side == "request" or not call.failed):
-                breaches = (msgspec.structs.replace(breach, side=side) for breach in check(body))
+                found = check(body) if side == "request" else answer_breaches(check, call)
+                breaches = (msgspec.structs.replace(breach, side=side) for breach in found)
                 call.breaches += tuple(breach for breach in breaches if not _blames_a_mask(breach, call))
 
 
 def _blames_a_mask(breach: Breach, call: Call) -> bool:
     """A masked value keeps its type and length, but may break any other rule that the real one met."""
-    place = paths.parse(breach.field) if call.masked and breach.field else ()
+    place = _keys(breach.field) if call.masked else ()
     return not _RULES_OF_SHAPE.search(breach.rule) and any(
-        side == breach.side and (paths.parse(field) if field else ())[: len(place)] == place
-        for side, field in call.masked
+        side == breach.side and _keys(field)[: len(place)] == place for side, field in call.masked
     )
+
+
+def _keys(field: str | None) -> paths.Path:
+    """Without the arrays on the way, since a text's one record may have been put into a list."""
+    return tuple(segment for segment in paths.parse(field or paths.WHOLE_BODY) if segment != paths.ITEM)
 
 
 def load_pin(file: Path) -> Pin:

@@ -66,6 +66,14 @@ class Tool:
         self.detection.profiler.max_fields = rules.settings.detection.max_fields
         self.detection.profiler.shape_only = rules.policy.rule(self.name).shape_only
         self._contracts = rules.contracts(self.name)
+        rules.fix_format(*self.key, self.detection.profiler.vocabulary.format)
+
+    def read(self, calls: Sequence[Call]) -> Changes:
+        """Find the fields in the answers that are text. It comes before `ingest`."""
+        changes = Changes()
+        for reason, count in self.detection.profiler.vocabulary.read(calls).items():
+            changes.counts["texts_refused", reason] += count
+        return changes
 
     def ingest(self, calls: Sequence[Call], lifecycle: Lifecycle, clock: float) -> Iterator[Changes]:
         """Yields changes a few calls at a time, so that a fault loses none. `clock` is the monitor's."""
@@ -123,7 +131,8 @@ class Tool:
     def new_field_aliases(self) -> Iterator[tuple[Side, str, str]]:
         fields = self.detection.profiler.vocabulary.fields
         for field in fields:
-            if field.retired is not None and field.id not in self.usage.aliased and field.root != "carrier":
+            folded_away = field.retired is not None and not field.dropped
+            if folded_away and field.id not in self.usage.aliased and field.root != "carrier":
                 self.usage.aliased.add(field.id)
                 key = field
                 while (parent := fields[key.parent or 0]).retired == field.retired:
@@ -177,19 +186,28 @@ class Tool:
         in_order = bool((np.diff(windows) >= 0).all())
         counts = np.add.reduceat(profile.counts if in_order else profile.counts[:, order], starts, axis=1).T
         extras = np.array(
-            [(call.skipped is not None, call.duration_ms or 0) for call in profile.calls], float
+            [
+                (call.skipped is not None, call.duration_ms or 0, found.empty)
+                for call, found in zip(profile.calls, profile.contents, strict=True)
+            ],
+            float,
         )
         extras = np.add.reduceat(extras[order], starts).tolist()
-        rates = {"errors": Aspect.ERROR, "empties": Aspect.EMPTY, "retries": Aspect.RETRY}
+        rates = {"errors": Aspect.ERROR, "retries": Aspect.RETRY}
         cells = {name: vocabulary.call_signal(aspect).cells[YES] for name, aspect in rates.items()}
-        for sums, (skipped, duration), (start, stop) in zip(
+        for sums, (skipped, duration, empties), (start, stop) in zip(
             counts, extras, pairwise([*starts, len(order)]), strict=True
         ):
             members = order[start:stop]
             window = float(windows[members[0]])
             rows.add_outcomes(self.key, profile.layout, {window: sums})
             totals = {name: round(float(sums[cell])) for name, cell in cells.items()}
-            totals |= {"calls": len(members), "skipped": round(skipped), "duration_ms_sum": duration}
+            totals |= {
+                "calls": len(members),
+                "empties": round(empties),
+                "skipped": round(skipped),
+                "duration_ms_sum": duration,
+            }
             usage.totals = {name: usage.totals.get(name, 0) + value for name, value in totals.items()}
             usage.schema_calls = len(members) + (usage.schema_calls if usage.schema_window == window else 0)
             usage.schema_window = window

@@ -22,7 +22,7 @@ def admit(
 ) -> Admission:
     """Learn the new keys in the order they came, so that the result doesn't depend on batching."""
     births: dict[str, int] = {}
-    seen_before = "object" in field.signals[Aspect.TYPE].cells
+    seen_before = "object" in field.signals[Aspect.TYPE].cells or (not field.path and field.widest > 0)
     named = {key for key in field.children if isinstance(key, str)}
     for position, entry in enumerate(objects):
         if len(entry) > field.widest:

@@ -92,8 +92,13 @@ class Layout:
     def schema_cells(self) -> dict[str, Array]:
         """For each side, a mask over the cells that its JSON Schema reflects."""
         roots = np.array([self.field(signal).root for signal in self.signals])[self.signal_of]
-        cells = self.cells_with(Aspect.TYPE, Aspect.PRESENCE, Aspect.FRACTION)
+        cells = self.cells_with(Aspect.TYPE, Aspect.PRESENCE, Aspect.FRACTION, Aspect.TEXT_FORMAT)
         return {side: cells & (roots == side) for side in ("request", "response")}
+
+    @cached_property
+    def rows(self) -> list[Field]:
+        """The arrays that have columns."""
+        return [field for field in self.vocabulary.fields if field.row_width > 0 and field.retired is None]
 
     @cached_property
     def birth_windows(self) -> set[float]:

@@ -24,8 +24,12 @@ def without_people(call: Call, vocabulary: Vocabulary) -> Call:
     hidden: set[str] = set()
     request = _numbered(call.request, vocabulary.root("request"), None, hidden)
     response = _numbered(call.response, vocabulary.root("response"), None, hidden)
+    if (reading := call.reading) and reading.value is not None:
+        value = _numbered(reading.value, vocabulary.root("response"), None, hidden)
+        reading = msgspec.structs.replace(reading, value=value)
     return msgspec.structs.replace(
         call,
+        reading=reading,
         request=request,
         response=response,
         error=call.error and error_kind(call.error),

@@ -15,6 +15,7 @@ from toolpulse.profile.layout import Layout
 from toolpulse.profile.privacy import without_people
 from toolpulse.profile.rhythm import Beat, Rhythm
 from toolpulse.profile.tally import Tally
+from toolpulse.profile.texts import Texts, calls_in_one_format, tally_media_types
 from toolpulse.profile.vocabulary import YES, Aspect, Root, Vocabulary
 from toolpulse.profile.walk import Walk
 
@@ -38,6 +39,7 @@ class Profile:
     late: Array
     beats: list[Beat]
     contents: list[Contents]
+    fields: list[Any]  # what was profiled of each answer's text, or None
     shapes: Array  # 0 where no answer was profiled
     items: Array  # how many of the call's items had the outcome
     counts: Array  # a call weighs one: 1 for each outcome that it showed, or for bins its share of items
@@ -64,11 +66,14 @@ class Profiler:
         self._layout = Layout(self.vocabulary)
 
     def profile(self, calls: Sequence[Call], times: Array, late: Array) -> Iterator[Profile]:
-        """Profiles of the calls in order, each small enough to hold."""
+        """Profiles of the calls in order, each small enough to hold. `Vocabulary.read` comes first."""
         start = 0
         while start < len(calls):
             size = min(MOST_CALLS_AT_ONCE, MOST_ENTRIES_AT_ONCE // self.vocabulary.width + 1)
-            part = slice(start, start + (size if self.vocabulary.live_fields else FIRST_CALLS_AT_ONCE))
+            stop = start + (size if self.vocabulary.live_fields else FIRST_CALLS_AT_ONCE)
+            if (reading := calls[start].reading) and reading.relearned:
+                self.vocabulary.use_format(reading.tool_format, float(times[start]))
+            part = slice(start, start + calls_in_one_format(calls[start:stop]))
             yield self._profile(calls[part], times[part], late[part])
             start = part.stop
 
@@ -96,7 +101,10 @@ class Profiler:
 
         walk = Walk(tally, times, self.max_fields, self.shape_only)
         self._walk(walk, "request", [call.request for call in calls], None)
-        self._walk(walk, "response", [call.response for call in calls], sound & ~blank)
+        texts = Texts(calls, sound & ~blank, self.vocabulary, self.shape_only)
+        self._walk(walk, "response", [call.response for call in calls], texts.plain)
+        texts.walk(walk)
+        tally_media_types(tally, calls, sound & ~blank)
         if any(call.carriers for call in calls):
             carriers = [dict.fromkeys(call.carriers) or UNKNOWN for call in calls]
             self._walk(walk, "carrier", carriers, ~failed)
@@ -109,7 +117,7 @@ class Profiler:
             Aspect.ERROR_BODY: (disguised, answered),
             Aspect.EMPTY: (empty, sound),
             Aspect.RETRY: (retry, comparable),
-        }
+        } | texts.rates
         traffic = {"chains": heads, "bursts": leading, "crowding": heads * (2 * place + 1)}
         traffic |= {"waiting": np.round(wait), "settled": heads * settled}
         given: dict[int, Any] = {}
@@ -126,8 +134,20 @@ class Profiler:
             counts[cell] = row
         shapes = layout.shape_terms @ counts[layout.shape_cells].astype(np.uint64)
         evidence = _without_repeats(counts, layout, beats, shapes)
+        found = texts.with_contents(found)
         return Profile(
-            layout, calls, times, late, beats, found, shapes, items, counts, evidence, walk.dropped
+            layout,
+            calls,
+            times,
+            late,
+            beats,
+            found,
+            texts.fields,
+            shapes,
+            items,
+            counts,
+            evidence,
+            walk.dropped,
         )
 
     def _walk(self, walk: Walk, root: Root, bodies: list[Any], wanted: Array | None) -> None:

@@ -56,7 +56,12 @@ class WindowSchema:
         root = profile.layout.vocabulary.root(self.side)
         first_with_each = np.unique((profile.counts[np.ix_(cells, members)] > 0).argmax(axis=1))
         for position in members[first_with_each].tolist():
-            for body in _skeletons(root, [getattr(profile.calls[position], self.side)]):
+            call = profile.calls[position]
+            if self.side == "request":
+                value = call.request
+            else:
+                value = call.response if profile.fields[position] is None else profile.fields[position]
+            for body in _skeletons(root, [value]):
                 builder.add_object(body)
         return json.dumps(_renamed(builder.to_schema(), to_genson=False), sort_keys=True)
 

@@ -5,7 +5,8 @@ A *field* is a place in a body. A *signal* is one aspect of a field or of the ca
 has one more cell, with the outcome None, for the calls in which it was seen at all.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import cache
 from typing import Final, Literal
@@ -13,8 +14,11 @@ from typing import Final, Literal
 import msgspec
 import numpy as np
 
+from toolpulse.calls import Call
 from toolpulse.paths import Path, Segment, render
 from toolpulse.profile.arrays import Array
+from toolpulse.readers.learning import ToolFormat
+from toolpulse.readers.registry import JSON, READERS
 from toolpulse.redact import is_secret_key
 
 Root = Literal["call", "request", "response", "carrier"]
@@ -24,6 +28,7 @@ Outcome = str | int | None
 VOID: Final = 0  # the signal and the cell that stand in for what is gone
 OTHER: Final = "(other)"
 YES: Final = "yes"
+NO_ROW: Final = -1
 
 
 class Aspect(StrEnum):
@@ -40,10 +45,19 @@ class Aspect(StrEnum):
     NUMBER_STEP = "number_step"
     TEXT_STEP = "text_step"
     COUNT_STEP = "count_step"
+    ORDER = "order"  # of a row's column, against the column before it
+    POSITION = "position"  # of a named column, from 1
+    # Of the answer as a whole.
+    MEDIA_TYPE = "media_type"
+    TEXT_FORMAT = "text_format"
+    TEXT_TYPE = "text_type"  # of the value that was read from the text
     # Of the call as a whole.
     ERROR = "error"
     ERROR_BODY = "error_body"
     EMPTY = "empty"
+    # The same two for what a text says. Apart, since a baseline made without reading it knows neither.
+    ERROR_TEXT = "error_text"
+    EMPTY_TEXT = "empty_text"
     RETRY = "retry"
     LATENCY = "latency"
     ANSWER_STEP = "answer_step"
@@ -51,11 +65,12 @@ class Aspect(StrEnum):
 
 
 SHAPE: Final = (Aspect.TYPE, Aspect.PRESENCE, Aspect.FORMAT)
+PINNED: Final = (*SHAPE, Aspect.TEXT_FORMAT, Aspect.TEXT_TYPE, Aspect.POSITION, Aspect.VALUE)  # for good
 BINNED: Final = (Aspect.NUMBER, Aspect.LENGTH, Aspect.COUNT, Aspect.LATENCY)
 # The aspects that go to the store, with their names there.
-STORED_AS: Final = {aspect: aspect.value for aspect in (*SHAPE, Aspect.VALUE, *BINNED)} | {
-    Aspect.FLAG: "value"
-}
+STORED_AS: Final = {
+    aspect: aspect.value for aspect in (*SHAPE, Aspect.TEXT_FORMAT, Aspect.VALUE, *BINNED)
+} | {Aspect.FLAG: "value"}
 
 
 class Field(msgspec.Struct, dict=True):
@@ -72,6 +87,9 @@ class Field(msgspec.Struct, dict=True):
     widest: int = 0  # the most keys in one object
     texts: int = 0  # strings seen while it was on trial as an enum
     free_text: bool = False
+    dropped: bool = False  # retired with no `*` to take its place
+    row_width: int = 0  # of an array that is a positional row, or NO_ROW
+    row_calls: int = 0  # calls seen while it was on trial as one
 
     def __post_init__(self) -> None:
         self.children: dict[Segment, Field] = {}
@@ -105,6 +123,8 @@ class Vocabulary(msgspec.Struct, dict=True):
     fields: list[Field] = []
     signals: list[Signal] = []
     width: int = 0  # how many cells there are
+    format: ToolFormat = msgspec.field(default_factory=ToolFormat)
+    reader: str | None = None  # that gave the answer's fields; `format` may be a batch ahead
 
     def __post_init__(self) -> None:
         self.version = 0  # rises with every change
@@ -120,6 +140,8 @@ class Vocabulary(msgspec.Struct, dict=True):
             self.fields += [Field(number, root, (), None, 0.0) for number, root in enumerate(ROOTS)]
             self.signals.append(Signal(VOID, 0, Aspect.TRAFFIC, self._new_cell()))
         self.live_fields = sum(field.retired is None for field in self.fields) - len(ROOTS)
+        if self.format.name is None and self.root("response").children:
+            self.format.settle(JSON)  # learned before formats were
 
     def root(self, root: Root) -> Field:
         return self.fields[ROOTS.index(root)]
@@ -141,6 +163,32 @@ class Vocabulary(msgspec.Struct, dict=True):
             gone.retired = time
             self.live_fields -= 1
         self.version += 1
+
+    def drop(self, field: Field, time: float) -> None:
+        for gone in (field, *field.descendants()):
+            gone.dropped = True
+        self.retire(field, time)
+
+    def use_format(self, name: str, time: float) -> None:
+        """Fields that were read in another way are learned afresh, and so are never found missing."""
+        answer, reader = self.root("response"), name if name in READERS else None
+        renewed = [Aspect.MEDIA_TYPE]
+        if reader != self.reader:
+            self.reader, answer.born, answer.folded, answer.widest = reader, time, False, 0
+            for child in list(answer.children.values()):
+                self.drop(child, time)
+            renewed += [Aspect.COUNT, Aspect.COUNT_STEP, Aspect.TEXT_FORMAT, Aspect.TEXT_TYPE]
+        for aspect in renewed:
+            if answer.signals.pop(aspect, None):
+                self.signal(answer, aspect)
+        self.version += 1
+
+    def read(self, calls: Sequence[Call]) -> Counter[str]:
+        """Give the calls their `reading`. Returns how many answers were refused, by reason."""
+        version = self.format.version
+        refused = self.format.read(calls)
+        self.version += self.format.version - version
+        return refused
 
     def signal(self, field: Field, aspect: Aspect) -> Signal:
         signal = field.signals.get(aspect)

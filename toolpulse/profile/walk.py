@@ -8,8 +8,9 @@ from typing import Any, Final
 
 import numpy as np
 
-from toolpulse.paths import ANY_KEY, ITEM, is_data_key
+from toolpulse.paths import ANY_KEY, ITEM, is_column, is_data_key
 from toolpulse.profile.arrays import Array
+from toolpulse.profile.columns import walk_columns
 from toolpulse.profile.formats import (
     FORMATS,
     LONGEST_JOINED,
@@ -20,7 +21,7 @@ from toolpulse.profile.formats import (
 from toolpulse.profile.keys import Admission, admit
 from toolpulse.profile.privacy import hide
 from toolpulse.profile.tally import Owners, Tally
-from toolpulse.profile.vocabulary import OTHER, YES, Aspect, Field, Signal
+from toolpulse.profile.vocabulary import NO_ROW, OTHER, YES, Aspect, Field, Signal
 from toolpulse.redact import names_secret
 from toolpulse.redact.pairs import arrays_without_secrets, objects_without_secrets
 from toolpulse.redact.stand_ins import FILLER
@@ -78,6 +79,13 @@ class Walk:
                 self._booleans(field, part, part_owners)
             self.tally.add_row(signal, name, part_owners.per_call)
 
+    def within(self, field: Field, values: list[Any], owners: Owners) -> None:
+        """The members of the values that were read from a field's text. The field itself stays a string."""
+        is_object = np.array([type(value) is dict for value in values], bool)
+        for chosen, walk in ((is_object, self._objects), (~is_object, self._arrays)):
+            if chosen.any():
+                walk(field, list(compress(values, chosen.tobytes())), owners.where(chosen))
+
     def _objects(self, field: Field, objects: list[dict[str, Any]], owners: Owners) -> None:
         keys: set[str] = set().union(*objects)
         objects = objects_without_secrets(objects, keys, hide)
@@ -134,7 +142,10 @@ class Walk:
     def _arrays(self, field: Field, arrays: list[list[Any]], owners: Owners) -> None:
         sizes = np.fromiter(map(len, arrays), np.intp, len(arrays))
         self._measure(field, Aspect.COUNT, Aspect.COUNT_STEP, sizes, owners)
-        self._descend(field, ITEM, arrays_without_secrets(arrays, hide), owners.repeated(sizes))
+        arrays = arrays_without_secrets(arrays, hide)
+        self._descend(field, ITEM, arrays, owners.repeated(sizes))
+        if field.row_width != NO_ROW and field.root == "response" and field.path[-1:] == (ITEM,):
+            walk_columns(self, field, arrays, sizes, owners)
 
     def _descend(self, parent: Field, segment: int, groups: list[list[Any]], owners: Owners) -> None:
         if not len(owners.calls):
@@ -190,6 +201,7 @@ class Walk:
             field.texts += len(values)
             self.vocabulary.version += 1
         cells = {}
+        in_array = bool(field.path) and (field.path[-1] == ITEM or is_column(field.path[-1]))
         for value in distinct:
             room = MOST_ENUM_VALUES if value in on_trial else MOST_LATER_ENUM_VALUES
             outcome = self._enum_outcome(field, signal, value, room)
@@ -197,7 +209,7 @@ class Walk:
                 field.free_text = True
                 return
             cells[value] = self.vocabulary.cell(signal, outcome)
-            if field.path[-1:] == (ITEM,) and not field.masked and names_secret(value):
+            if in_array and not field.masked and names_secret(value):
                 field.masked = True  # as in ["X-Api-Key", "…"]
                 self.vocabulary.version += 1
         self._categories(cells, values, owners)

@@ -88,7 +88,9 @@ def _row(stats: "FieldStats") -> tuple[str, ...]:
 
 
 def _usual_values(stats: "FieldStats") -> str:
-    if values := stats["value"].shares:
+    if set(read_as := stats["text_format"].shares) - {"text"}:
+        values, parts = {}, [f"read as {wording.shares(read_as)}"]
+    elif values := stats["value"].shares:
         parts = [wording.shares(values)]
     else:
         formats = {FORMAT_NAMES.get(name, name): share for name, share in stats["format"].shares.items()}

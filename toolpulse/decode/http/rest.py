@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, Final
 
 from toolpulse.calls import ANY_SITE, MINUTE, Call
-from toolpulse.decode.content.bodies import Body, read_text
+from toolpulse.decode.content.bodies import Body, media_type, read_text
 from toolpulse.decode.content.sse import Event
 from toolpulse.decode.context import Context
 from toolpulse.decode.http.exchange import Exchange
@@ -20,6 +21,7 @@ MAX_STREAM_SECONDS: Final = 5 * MINUTE
 END_MARKER: Final = "[DONE]"
 
 _HTML = re.compile(r"\s*<(?:!doctype html|html|head|body)", re.IGNORECASE)
+_MEDIA_TYPE = re.compile(r"[a-z-]{1,20}/[a-z0-9.+_-]{1,80}")
 
 
 class Rest(HttpProtocol):
@@ -101,4 +103,13 @@ class Rest(HttpProtocol):
         arguments = exchange.arguments
         if conversations(arguments.value):  # a prompt, which the answer may echo
             arguments, answer = without_words(arguments), without_words(answer)
-        return exchange.call(tool, arguments, answer, **overrides)
+        call = exchange.call(tool, arguments, answer, **overrides)
+        call.media_type = _plain_media_type(exchange.response_headers.get("content-type", ""))
+        return call
+
+
+@lru_cache(maxsize=256)
+def _plain_media_type(content_type: str) -> str | None:
+    """It is counted and shown, so it must be no more than a media type."""
+    name = media_type({"content-type": content_type})
+    return name if _MEDIA_TYPE.fullmatch(name) else None

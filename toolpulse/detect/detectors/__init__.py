@@ -3,9 +3,11 @@
 from typing import Final
 
 from toolpulse.detect.detectors.additions import AdditionDetector
+from toolpulse.detect.detectors.columns import ColumnOrderDetector, ColumnPlaceDetector
 from toolpulse.detect.detectors.contracts import ContractDetector
 from toolpulse.detect.detectors.divergence import DivergenceDetector
 from toolpulse.detect.detectors.enums import EnumDetector
+from toolpulse.detect.detectors.formats import FormatDetector
 from toolpulse.detect.detectors.rates import RateDetector
 from toolpulse.detect.detectors.shape import ShapeDetector
 from toolpulse.detect.detectors.silence import SilenceDetector
@@ -13,10 +15,13 @@ from toolpulse.detect.detectors.stuck import StuckDetector
 from toolpulse.detect.interface import Detector
 
 DETECTORS: Final[tuple[type[Detector], ...]] = (
+    FormatDetector,
     ShapeDetector,
+    ColumnPlaceDetector,
     ContractDetector,
     RateDetector,
     EnumDetector,
+    ColumnOrderDetector,
     StuckDetector,
     DivergenceDetector,
     SilenceDetector,

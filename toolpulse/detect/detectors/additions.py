@@ -18,21 +18,26 @@ class AdditionDetector(Detector):
 
     def on_close(self, view: ToolView, rows: Array, time: float) -> Iterator[Alarm]:
         since, self.known_until = self.known_until, time
-        fields, baseline = view.layout.vocabulary.fields, view.baseline
+        vocabulary, baseline = view.layout.vocabulary, view.baseline
+        fields = vocabulary.fields
         spoken_for = {alarm.finding.after for alarm in view.alarms}
         new = [
-            field for field in fields if since <= field.born < time and field.born and field.root != "carrier"
+            field
+            for field in fields
+            if since <= field.born < time and field.born and field.path and field.root != "carrier"
         ]
         for field in sorted(new, key=lambda field: (field.born, field.root, field.name))[:MOST_AT_ONCE]:
-            parent_types, types = (
-                fields[field.parent or 0].signals.get(Aspect.TYPE),
-                field.signals.get(Aspect.TYPE),
-            )
+            parent, types = fields[field.parent or 0], field.signals.get(Aspect.TYPE)
+            # A text may have been known for long before it was first read.
+            is_text = parent is vocabulary.root("response") and vocabulary.reader
+            parent_types = parent.signals.get(Aspect.TEXT_FORMAT if is_text else Aspect.TYPE)
             if (
                 not types
                 or not parent_types
                 or not isinstance(field.path[-1], str)
                 or field.name in spoken_for
+                or baseline.left_out[types.id]
+                or field.born <= parent.born
             ):
                 continue
             if baseline.mature[parent_types.id] and not baseline.pinned[types.id]:

@@ -17,6 +17,8 @@ _KINDS: Final = {
     Aspect.ERROR: ("error_rate", "of calls fail"),
     Aspect.ERROR_BODY: ("error_body", "of answers are an error body under a success status"),
     Aspect.EMPTY: ("empty_rate", "of answers are empty"),
+    Aspect.ERROR_TEXT: ("error_body", "of answers are an error body under a success status"),
+    Aspect.EMPTY_TEXT: ("empty_rate", "of answers are empty"),
     Aspect.RETRY: ("retry_rate", "of requests are retried"),
 }
 
@@ -34,7 +36,7 @@ class RateDetector(FastTestDetector):
     def explain(self, view: ToolView, call_range: CallRange, alarm: Alarm) -> bool:
         aspect, finding = view.signal(alarm).aspect, alarm.finding
         finding.kind, alarm.headline = _KINDS[aspect]
-        if aspect is Aspect.EMPTY:
+        if finding.kind == "empty_rate":
             finding.field = render(call_range.profile.contents[alarm.position].path)
             if finding.field:
                 alarm.headline = f"of answers have nothing in `{finding.field}`"

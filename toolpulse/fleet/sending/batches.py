@@ -94,6 +94,7 @@ def pack(items: Iterable[Decoded], counts: Counts) -> Iterator[bytes]:
         encoded = _encoded(item) if isinstance(item, Call) else _encode(item)
         if isinstance(item, Call) and len(encoded) > BATCH_BYTES and not _fits(encoded):
             item.request, item.response, item.skipped = UNKNOWN, UNKNOWN, "too_large"
+            item.parses = None
             encoded = _encoded(item)
             tally.append(("bodies_skipped", item.skipped, 1))
         if size and size + len(encoded) > BATCH_BYTES:

@@ -10,9 +10,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from toolpulse.calls import UNKNOWN, Call, Side
 from toolpulse.paths import ANY_KEY, ITEM, Path, is_data_key, render
 from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbers
+from toolpulse.readers.registry import parses
+from toolpulse.readers.secrets import without_named_secrets
 from toolpulse.redact import (
     MAX_EXAMPLE_TEXT,
     MAX_SCANNED_TEXT,
@@ -46,8 +50,26 @@ class Masker:
         for side in SIDES:
             if (body := getattr(call, side)) is not UNKNOWN:
                 self._places = set()
-                setattr(call, side, self._value(body, (), secret=False))
+                if side == "response" and type(body) is str:
+                    self._text_answer(call)
+                else:
+                    setattr(call, side, self._value(body, (), secret=False))
                 call.masked += tuple((side, render(_as_in_breaches(place))) for place in self._places)
+
+    def _text_answer(self, call: Call) -> None:
+        """A masked text may no longer be readable, so its fields go with it, masked as JSON's are.
+
+        Only the partition's owner knows the tool's format. It gets what each reader makes of the text.
+        """
+        text, found = call.response, dict(parses(call.response))
+        masked = {
+            name: replace(each, value=self._value(each.value, (), False)) for name, each in found.items()
+        }
+        call.response = self._text(text, False, without_named_secrets(text, found.values()))
+        if call.response != text:
+            self._places.add(())
+        if self._places and not call.failed:
+            call.parses = masked
 
     def _value(self, value: Any, place: Path, secret: bool) -> Any:
         kind = type(value)
@@ -84,14 +106,16 @@ class Masker:
         paired = secret_items(items)
         return [self._value(item, place, secret or number in paired) for number, item in enumerate(items)]
 
-    def _text(self, text: str, secret: bool) -> str:
+    def _text(self, text: str, secret: bool, cleaned: str | None = None) -> str:
+        """`cleaned` is the text less the secrets that are already known."""
+        cleaned = cleaned or text
         if text == REDACTED or not text.strip():
             return text
         if secret:
             shown = REDACTED
         elif len(text) > MAX_SCANNED_TEXT:  # a stored example shows no more than its start
-            shown = REDACTED if _format(text) == "json" else excerpt(text, MAX_EXAMPLE_TEXT)
-        elif (shown := _scrubbed(self._within_json(text))) == text:
+            shown = REDACTED if _format(text) == "json" else excerpt(cleaned, MAX_EXAMPLE_TEXT)
+        elif (shown := _scrubbed(self._within_json(cleaned))) == text:
             return text
         wanted = (_format(text), could_be_enum_value(text))
         for stand_in in self._stand_ins(text, shown, *wanted):

@@ -130,6 +130,7 @@ class Sender:
         except Exception as error:  # one strange body must neither leave as it is, nor hold up the rest
             log.debug("A body could not be masked: %s", type(error).__name__)
             call.request, call.response, call.skipped = UNKNOWN, UNKNOWN, "unmaskable"
+            call.parses = None
             counts["bodies_skipped", call.skipped] += 1
 
     def _publish(self, db: sqlite3.Connection) -> None:

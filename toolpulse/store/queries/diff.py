@@ -30,7 +30,7 @@ STANDARD_ERRORS: Final = 4.5
 MIN_EXPECTED: Final = 8  # sightings that were due, before something counts as new or gone
 
 # Kinds of change, most telling first.
-KINDS: Final = ("type", "removed", "presence", "format", "added", "value", *BINNED)
+KINDS: Final = ("type", "removed", "presence", "text_format", "format", "added", "value", *BINNED)
 
 
 @dataclass(frozen=True)

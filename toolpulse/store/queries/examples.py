@@ -73,6 +73,9 @@ def _values_at(value: Any, path: paths.Path) -> Iterator[Any]:
     elif isinstance(value, list) and path[0] == paths.ITEM:
         for item in value:
             yield from _values_at(item, path[1:])
+    elif isinstance(value, list) and paths.is_column(path[0]):
+        for item in value[int(path[0]) - paths.FIRST_COLUMN :][:1]:
+            yield from _values_at(item, path[1:])
     elif isinstance(value, dict):
         for key, child in value.items():
             if path[0] in (key, paths.ANY_KEY):

@@ -36,7 +36,7 @@ def _lines(
             [(name, f"{_json(name)}: ", child) for name, child in sorted(value.items())],
         )
     else:
-        brackets, children = "[]", [(paths.ITEM, "", child) for child in value]
+        brackets, children = "[]", [(paths.FIRST_COLUMN + at, "", child) for at, child in enumerate(value)]
     yield Line(f"{indent}{key}{brackets[0]}", marked)
     for number, (segment, label, child) in enumerate(children, start=1):
         yield from _lines(child, changed, (*path, segment), label, "," * (number < len(children)))
