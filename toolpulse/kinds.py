@@ -41,6 +41,10 @@ KINDS: Final = {
     "carrier": Kind("page"),
     "contract": Kind("page"),
     "baseline": Kind("page"),  # only from `toolpulse check`
+    "takeover": Kind("page", whole_answer=True),
+    "label": Kind("page"),
+    "garbled": Kind("warning", Place.VALUES),
+    "script": Kind("warning", Place.VALUES),
     "error_body": Kind("page"),
     "error_rate": Kind("page", Place.FAILURES, rate="errors"),
     "empty_rate": Kind("page", Place.EMPTIES, rate="empty", whole_answer=True),

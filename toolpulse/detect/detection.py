@@ -23,6 +23,7 @@ from toolpulse.detect.open_alarms import OpenAlarms
 from toolpulse.findings import UNDO_WITHIN, Finding, Report
 from toolpulse.profile.arrays import Array, widened
 from toolpulse.profile.profiler import Profile, Profiler
+from toolpulse.profile.replies import Replies
 from toolpulse.profile.rhythm import Recent, Rhythm
 from toolpulse.profile.vocabulary import VOID, Vocabulary
 
@@ -48,6 +49,7 @@ class DetectionState(msgspec.Struct):
     lifetime: np.ndarray = msgspec.field(default_factory=_no_counts)
     rhythm: Rhythm = msgspec.field(default_factory=Rhythm)
     correlation: Correlation = msgspec.field(default_factory=Correlation)
+    replies: Replies = msgspec.field(default_factory=Replies)
     past: PastChanges = msgspec.field(default_factory=PastChanges)
     alarms: list[Alarm] = []
     accepted: dict[str, tuple[float, list[Alarm]]] = {}  # when, and what an undo would reopen, by finding
@@ -62,7 +64,9 @@ class Detection:
         detectors: dict[str, Detector] | None = None,
     ) -> None:
         self.state, self.history = state, history or History()
-        self.profiler = Profiler(vocabulary or Vocabulary(), state.rhythm, DEFAULT_MAX_FIELDS)
+        self.profiler = Profiler(
+            vocabulary or Vocabulary(), state.rhythm, DEFAULT_MAX_FIELDS, replies=state.replies
+        )
         self.detectors = {kind.name: (detectors or {}).get(kind.name) or kind() for kind in DETECTORS}
         self.pinned: PinnedCounts | None = None
         self._baseline: Baseline | None = None
@@ -177,6 +181,8 @@ class Detection:
     def forget(self, since: float, until: float, findings: Iterable[str] = ()) -> None:
         """Drop what was learned in this time, and these findings, without a report."""
         self.history.forget(since, until)
+        for detector in self.detectors.values():
+            detector.on_purged(since, until)
         state, self._baseline = self.state, None
         for finding in findings:
             state.accepted.pop(finding, None)

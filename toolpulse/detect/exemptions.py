@@ -8,6 +8,7 @@ from toolpulse.calls import DAY, HOUR, MINUTE, Severity
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.blame import new_agents
 from toolpulse.detect.detectors.formats import FormatDetector
+from toolpulse.detect.detectors.seldom import SeldomDetector, owner
 from toolpulse.detect.detectors.shape import WATCHED_BELOW, ShapeDetector
 from toolpulse.detect.interface import ToolView
 from toolpulse.findings import RANK
@@ -39,15 +40,21 @@ class Exemption(NamedTuple):
 def grade(view: ToolView, alarm: Alarm) -> tuple[Severity, str]:
     """The alarm's severity, and the name of the exemption that lowered it, if any did."""
     severity, lowered_by = KINDS[alarm.finding.kind].severity, ""
+    if alarm.doubt and severity == "page":
+        severity, lowered_by = "warning", alarm.doubt
     for exemption in EXEMPTIONS:
         if (
             RANK[exemption.to] < RANK[severity] <= RANK[exemption.loudest]
-            and (not exemption.detectors or alarm.detector in exemption.detectors)
+            and (not exemption.detectors or _worded_by(view, alarm) in exemption.detectors)
             and (exemption.when_pinned or not view.baseline.pinned[alarm.signal])
             and exemption.applies(view, alarm)
         ):
             severity, lowered_by = exemption.to, exemption.name
     return severity, lowered_by
+
+
+def _worded_by(view: ToolView, alarm: Alarm) -> str:
+    return owner(view.signal(alarm)).name if alarm.detector == SeldomDetector.name else alarm.detector
 
 
 def _is_first_value(view: ToolView, alarm: Alarm) -> bool:

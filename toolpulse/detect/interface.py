@@ -160,6 +160,9 @@ class Detector(msgspec.Struct):
     def on_reopened(self, alarm: Alarm) -> None:
         """Its acceptance was undone."""
 
+    def on_purged(self, since: float, until: float) -> None:
+        """What was learned in this time is to be dropped."""
+
     def on_forgotten(self, alarm: Alarm) -> None:
         """The alarm was purged."""
 

@@ -19,12 +19,22 @@ TOGETHER: Final = 30 * MINUTE
 FRESH_SHARE: Final = 0.25  # of the missing field's calls in the baseline, for a field to be its successor
 
 _VALUE_KINDS: Final = ("distribution", "stuck", "enum")
+_SHAPE_KINDS: Final = {"type", "missing", "renamed", "moved", "envelope", "format"}
+_TEXT_KINDS: Final = {"takeover", "label", "garbled", "script"}
+_FOLLOW_FROM_A_REPLY: Final = {
+    *_SHAPE_KINDS,
+    *_TEXT_KINDS,
+    *_VALUE_KINDS,
+    "same_answer",
+    "error_body",
+    "empty_rate",
+}
 _GROUP_KINDS: Final = ("missing", "envelope", "type", "format")
 
 
 def merge(view: ToolView, new: list[Alarm], call: Array | None) -> None:
     """Set `lead` on the new alarms that another one speaks for. `call` is the counts of their call."""
-    new.sort(key=lambda alarm: alarm.finding.kind != "same_answer")
+    new.sort(key=lambda alarm: (alarm.finding.kind != "takeover", alarm.finding.kind != "same_answer"))
     leads = [alarm for alarm in view.alarms if alarm.lead is None]
     for alarm in new:
         lead = next((lead for lead in leads if _speaks_for(view, lead, alarm)), None)
@@ -53,6 +63,10 @@ def _speaks_for(view: ToolView, lead: Alarm, alarm: Alarm) -> bool:
         return False
     if second.onset > first.detected_at + TOGETHER:
         return False
+    if "reply" in first.evidence and second.kind in _FOLLOW_FROM_A_REPLY:
+        return True
+    if {first.kind, second.kind} & _TEXT_KINDS and {first.kind, second.kind} <= _TEXT_KINDS | _SHAPE_KINDS:
+        return second.onset >= first.onset - (first.detected_at - first.onset) - TOGETHER
     if second.kind in _VALUE_KINDS:
         return first.kind == "same_answer" or (
             first.field == second.field and first.kind in ("enum", "stuck", "format")
@@ -71,6 +85,8 @@ def _is_of_whole_format(finding: Finding) -> bool:
 
 def _put_under(lead: Alarm, alarm: Alarm) -> None:
     alarm.lead = lead.finding.id
+    if alarm.finding.kind == "takeover":
+        lead.finding.evidence.setdefault("reply", alarm.finding.evidence["reply"])
     field = alarm.finding.field
     if field and field != lead.finding.field and field not in lead.finding.covers:
         lead.finding.covers.append(field)
@@ -95,7 +111,7 @@ def _gather(view: ToolView, group: list[Alarm], change: str) -> None:
 
 def _explain_missing(view: ToolView, group: list[Alarm], call: Array) -> None:
     missing = [view.field(alarm) for alarm in group]
-    fresh = _fresh_fields(view, missing[0], call)
+    fresh = _fresh_fields(view, missing[0], call, group[0].finding.onset)
     moves = {field.id: _same_name_elsewhere(field, fresh) for field in missing}
     homes = {moved.path[:-1] for moved in moves.values() if moved}
     if len(group) > 1 and len(homes) == 1 and all(moves.values()):
@@ -125,7 +141,7 @@ def _explain_missing(view: ToolView, group: list[Alarm], call: Array) -> None:
             alarm.headline = f"{subject(finding)} {verb} to `{successor.name}`"
 
 
-def _fresh_fields(view: ToolView, missing: Field, call: Array) -> list[Field]:
+def _fresh_fields(view: ToolView, missing: Field, call: Array, onset: float) -> list[Field]:
     """The fields in this call that the baseline hardly knows."""
     limit = FRESH_SHARE * view.baseline.seen(missing.signals.get(Aspect.TYPE))
     fresh = [
@@ -133,7 +149,7 @@ def _fresh_fields(view: ToolView, missing: Field, call: Array) -> list[Field]:
         for field in view.layout.vocabulary.root(missing.root).descendants()
         if (types := field.signals.get(Aspect.TYPE))
         and call[types.seen]
-        and view.baseline.seen(types) < limit
+        and (view.baseline.seen(types) < limit or field.born >= onset)
     ]
     return sorted(fresh, key=lambda field: (len(field.path), field.name))
 

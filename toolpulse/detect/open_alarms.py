@@ -16,6 +16,7 @@ from toolpulse.detect.interface import CallRange, Detector, ToolView
 from toolpulse.detect.merging import merge
 from toolpulse.detect.recovery import HEALING_TIME, PAUSE_FACTOR
 from toolpulse.detect.shifts import bin_name
+from toolpulse.detect.takeover import add_quote
 from toolpulse.findings import RANK, Ending, Report
 from toolpulse.profile.vocabulary import BINNED, VOID
 
@@ -49,6 +50,8 @@ class OpenAlarms:
             new = list(together)[: max(0, MOST_ALARMS - len(view.alarms))]
             for alarm in new:
                 self._prepare(alarm)
+                if call_range:
+                    add_quote(view, alarm, call_range.profile, position)
             merge(view, new, call_range.profile.counts[:, position] if call_range else None)
             calls = view.calls + (position - call_range.start if call_range else 0)
             view.alarms.extend(alarm for alarm in new if not alarm.over)
@@ -135,6 +138,8 @@ class OpenAlarms:
     def _report(self, alarm: Alarm, time: float, calls: int, ending: Ending | None = None) -> Report:
         view, finding, recovery = self.view, alarm.finding, alarm.recovery
         self.detectors[alarm.detector].describe(view, alarm)
+        if reply := finding.evidence.get("reply"):
+            finding.summary += f": “{reply}”"
         finding.agents = alarm.hit_agents
         finding.origin, finding.origin_reason = blame(view, alarm)
         finding.clean_calls = recovery.clean_calls

@@ -1,25 +1,33 @@
 """How soon a tool's traffic would reveal a break: the tests' own formulas, on the tool's average day."""
 
+from collections.abc import Mapping
 from math import ceil, exp
 from typing import Final, NamedTuple
 
-from toolpulse.baseline.normal import CALLS_TO_LEARN, TIME_TO_LEARN
+from toolpulse.baseline.sessions import SESSIONS_TO_LEARN, SessionSample
 from toolpulse.calls import DAY, WINDOW
 from toolpulse.detect.detectors.divergence import ALARM_CHANCE, POOLS, quantiles
+from toolpulse.detect.detectors.seldom import SeldomDetector
+from toolpulse.detect.detectors.text import TextDetector
 from toolpulse.detect.fast_test import BLIP, NEW_SCORE, RISE_FACTOR, SEEN_SCORE, burst_weight, level, score
-from toolpulse.detect.interface import ToolView
+from toolpulse.detect.interface import Detector, ToolView
+from toolpulse.detect.session_test import sessions_to_notice
 from toolpulse.findings import Reach
 from toolpulse.profile.vocabulary import YES, Aspect, Signal
-from toolpulse.wording import duration
 
 HORIZON: Final = 7 * DAY
 LARGE_DIVERGENCE: Final = 1.5  # about what halving a typical number gives
 TYPICAL_DEGREES: Final = 6
+WATCHED_SHARE: Final = 0.25
 
 EVERY_CALL: Final = "a type change on every call"
 SOME_CALLS: Final = "a type change on 10% of calls"
 ERRORS: Final = "errors on 30% of calls"
 VALUES: Final = "a large shift in values"
+FRAME: Final = "a type change in the fields that every answer has"
+ALL_ERRORS: Final = "errors on every call"
+TAKEOVER: Final = "one short text in place of every answer"
+LABEL: Final = "a lost label or heading"
 
 
 class _Pace(NamedTuple):
@@ -33,7 +41,51 @@ class _Pace(NamedTuple):
         return min(met, self.chains * seconds)
 
 
-def reach(view: ToolView) -> list[Reach]:
+def reach(view: ToolView, detectors: Mapping[str, Detector]) -> list[Reach]:
+    """Only the breaks that the tool can have, and that some test watches it for."""
+    text, seldom = _session_detectors(detectors)
+    delays = {found.change: found.seconds for found in _by_calls(view)}
+
+    def by_sessions(
+        change: str, sample: SessionSample, usual_sessions: int, usual_share: float = 0.0
+    ) -> None:
+        if sessions := sessions_to_notice(usual_sessions, usual_share):
+            seconds = (sessions - 0.5) * sample.gap
+            delays[change] = min(seconds, delays.get(change) or seconds)
+
+    normal, answered = text.normal_sessions, seldom.answered_sessions
+    if not _has_fields(view):
+        delays = {
+            change: seconds for change, seconds in delays.items() if change not in (EVERY_CALL, SOME_CALLS)
+        }
+    elif len(answered):
+        open_ended = EVERY_CALL not in delays and seldom.is_open_ended(answered)
+        by_sessions(FRAME if open_ended else EVERY_CALL, seldom.sample, len(answered))
+    if text.frame(normal):
+        by_sessions(LABEL, text.sample, len(normal))
+    by_sessions(TAKEOVER, text.sample, len(normal))
+    if delays.get(ERRORS) is None and (
+        errors := view.layout.vocabulary.root("call").signals.get(Aspect.ERROR)
+    ):
+        usual = float(view.baseline.rates[errors.cells[YES]])
+        by_sessions(ALL_ERRORS, seldom.sample, len(seldom.sample.sessions), usual)
+    order = (EVERY_CALL, FRAME, LABEL, TAKEOVER, SOME_CALLS, ALL_ERRORS, ERRORS, VALUES)
+    return [Reach(change, delays[change]) for change in order if change in delays]
+
+
+def _session_detectors(detectors: Mapping[str, Detector]) -> tuple[TextDetector, SeldomDetector]:
+    text, seldom = detectors[TextDetector.name], detectors[SeldomDetector.name]
+    assert isinstance(text, TextDetector) and isinstance(seldom, SeldomDetector)
+    return text, seldom
+
+
+def _has_fields(view: ToolView) -> bool:
+    """Whether the answers are mostly more than text, which has no type to change."""
+    types = view.layout.vocabulary.root("response").signals.get(Aspect.TYPE)
+    return types is not None and view.baseline.shares(types).get("string", 0.0) < 1 - WATCHED_SHARE
+
+
+def _by_calls(view: ToolView) -> list[Reach]:
     baseline, history, vocabulary = view.baseline, view.history, view.layout.vocabulary
     errors = vocabulary.root("call").signals.get(Aspect.ERROR)
     if errors is None or not baseline.mature[errors.id] or not baseline.traffic("chains"):
@@ -76,13 +128,12 @@ def _delay(
     return None
 
 
-def still_needed(view: ToolView, open_window_calls: float) -> str:
+def still_needed(view: ToolView, detectors: Mapping[str, Detector]) -> str:
     """What a tool lacks before it is tested, or "" if nothing."""
     errors = view.layout.vocabulary.root("call").signals.get(Aspect.ERROR)
     if errors and view.baseline.mature[errors.id]:
         return ""
-    calls = ceil(CALLS_TO_LEARN - view.baseline.seen(errors) - open_window_calls - 0.5)
-    first = min([view.first_seen, *view.history.starts[:1].tolist()])
-    wait = TIME_TO_LEARN - (view.last_call - first)
-    needs = [f"{calls} more calls"] * (calls > 0) + [f"calls over {duration(wait)} more"] * (wait > 0)
-    return ", and ".join(needs) or "the end of this window"
+    _, seldom = _session_detectors(detectors)
+    # A tool whose answers are unknown or blank has only its errors to be watched for.
+    missing = SESSIONS_TO_LEARN - (len(seldom.answered_sessions) or len(seldom.sample.sessions))
+    return f"{missing} more session{'s' * (missing > 1)}" if missing > 0 else ""

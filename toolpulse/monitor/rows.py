@@ -14,6 +14,7 @@ from toolpulse.profile import bins
 from toolpulse.profile.arrays import Array, widened
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import PROFILE_VERSION, Profile
+from toolpulse.profile.replies import ERROR_TEXT
 from toolpulse.profile.vocabulary import STORED_AS
 from toolpulse.readers.secrets import without_named_secrets
 from toolpulse.redact import redact, without_echoes
@@ -44,6 +45,11 @@ class Rows:
             columns["error"][-len(calls) :] = [call.error and error_kind(call.error) for call in calls]
         columns["shape_hash"] += map(_hex, profile.shapes.tolist()) if profile else nothing
         columns["empty"] += [content.empty for content in profile.contents] if profile else nothing
+        for back, reply in enumerate(profile.replies if profile else (), -len(calls)):
+            if reply and reply.means == "error":
+                columns["error"][back] = ERROR_TEXT
+            elif reply and reply.means == "nothing":
+                columns["empty"][back] = True
         columns["results"] += [content.results for content in profile.contents] if profile else nothing
         columns["retry"] += [beat.retry for beat in profile.beats] if profile else nothing
 

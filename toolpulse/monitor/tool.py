@@ -19,7 +19,7 @@ from toolpulse.incidents.lifecycle import Lifecycle
 from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.rows import Rows
 from toolpulse.monitor.rules import Rules, apply_contracts
-from toolpulse.profile.arrays import Array, widened
+from toolpulse.profile.arrays import Array
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.schemas import WindowSchema
 from toolpulse.profile.vocabulary import YES, Aspect
@@ -144,15 +144,12 @@ class Tool:
     def status(self) -> ToolStatus:
         detection, usage = self.detection, self.usage
         view, history, clock = detection.view(), detection.history, detection.state.clock
-        errors = detection.profiler.vocabulary.root("call").signals.get(Aspect.ERROR)
-        needs = still_needed(
-            view, float(widened(detection.state.window, view.layout.width)[errors.seen]) if errors else 0
-        )
+        needs = still_needed(view, detection.detectors)
         state: Literal["learning", "watching", "pinned"] = (
             "pinned" if detection.pinned else "learning" if needs else "watching"
         )
         if self._reach[0] != (calls := float(history.calls.sum())):
-            self._reach = (calls, reach(view))
+            self._reach = (calls, reach(view, detection.detectors))
         span = max(clock - (float(history.starts[0]) if calls else usage.first_seen), HOUR)
         strength = max(detector.strength(clock) for detector in detection.detectors.values())
         divergence = detection.detectors[DivergenceDetector.name]

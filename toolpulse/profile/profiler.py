@@ -13,6 +13,7 @@ from toolpulse.profile.answers import Contents, contents, is_error_body
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.privacy import without_people
+from toolpulse.profile.replies import Replies, Reply
 from toolpulse.profile.rhythm import Beat, Rhythm
 from toolpulse.profile.tally import Tally
 from toolpulse.profile.texts import Texts, calls_in_one_format, tally_media_types
@@ -40,18 +41,25 @@ class Profile:
     beats: list[Beat]
     contents: list[Contents]
     fields: list[Any]  # what was profiled of each answer's text, or None
+    replies: list[Reply | None]  # the answers that are a short text
     shapes: Array  # 0 where no answer was profiled
     items: Array  # how many of the call's items had the outcome
     counts: Array  # a call weighs one: 1 for each outcome that it showed, or for bins its share of items
     evidence: Array  # `counts` without the repeats within chains
     dropped_fields: int
+    shape_only: bool
 
 
 class Profiler:
     def __init__(
-        self, vocabulary: Vocabulary, rhythm: Rhythm, max_fields: int, shape_only: bool = False
+        self,
+        vocabulary: Vocabulary,
+        rhythm: Rhythm,
+        max_fields: int,
+        shape_only: bool = False,
+        replies: Replies | None = None,
     ) -> None:
-        self.vocabulary, self.rhythm = vocabulary, rhythm
+        self.vocabulary, self.rhythm, self.replies = vocabulary, rhythm, replies or Replies()
         self.max_fields, self.shape_only = max_fields, shape_only
         self._layout = Layout(vocabulary)
         self._last_samples: dict[int, tuple[float, float]] = {}  # actual values, so never saved
@@ -135,6 +143,14 @@ class Profiler:
         shapes = layout.shape_terms @ counts[layout.shape_cells].astype(np.uint64)
         evidence = _without_repeats(counts, layout, beats, shapes)
         found = texts.with_contents(found)
+        replies = self.replies.follow(calls, beats, (empty | disguised).tolist())
+        if meant := [(at, reply.means) for at, reply in enumerate(replies) if reply and reply.means]:
+            # Only the rates that are shown: to the fast test, a text that was just learned would be a rise.
+            counts = counts.copy() if counts is evidence else counts
+            for position, means in meant:
+                aspect = Aspect.ERROR if means == "error" else Aspect.EMPTY
+                counts[self.vocabulary.call_signal(aspect).cells[YES], position] = 1
+        matrices = (shapes, items, counts, evidence)
         return Profile(
             layout,
             calls,
@@ -143,11 +159,10 @@ class Profiler:
             beats,
             found,
             texts.fields,
-            shapes,
-            items,
-            counts,
-            evidence,
+            replies,
+            *matrices,
             walk.dropped,
+            self.shape_only,
         )
 
     def _walk(self, walk: Walk, root: Root, bodies: list[Any], wanted: Array | None) -> None:

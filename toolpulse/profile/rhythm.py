@@ -77,6 +77,7 @@ class Beat(msgspec.Struct, frozen=True, gc=False):
     settled: bool  # its agent is no newcomer
     request: int | None
     chain: Chain | None
+    caller: int = 0  # a hash of its agent and session
 
 
 LONE: Final = Beat(True, False, 0, 0, 0.0, True, None, None)
@@ -126,7 +127,7 @@ class Rhythm(msgspec.Struct):
             ):
                 retry = not chain.retried and pause <= RETRY_WITHIN
                 chain.last, chain.retried = time, True
-                return Beat(False, retry, burst.id if burst else 0, 0, 0.0, settled, request, chain)
+                return Beat(False, retry, burst.id if burst else 0, 0, 0.0, settled, request, chain, caller)
             chain = Chain(time, time, retried=pause <= RETRY_WITHIN)  # what goes on past the cut is polling
             self.chains.put(key, chain, time, MOST_OPEN, VARIED_CHAIN_CUT)
             self._note_request(request)
@@ -139,7 +140,7 @@ class Rhythm(msgspec.Struct):
             self.last_burst += 1
             burst = Burst(self.last_burst, time, time)
             self.bursts.put(caller, burst, time, MOST_OPEN, BURST_CUT)
-        beat = Beat(True, False, burst.id, burst.size, time - burst.last, settled, request, chain)
+        beat = Beat(True, False, burst.id, burst.size, time - burst.last, settled, request, chain, caller)
         burst.last = time
         burst.size += 1
         return beat

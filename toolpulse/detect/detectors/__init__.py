@@ -9,9 +9,11 @@ from toolpulse.detect.detectors.divergence import DivergenceDetector
 from toolpulse.detect.detectors.enums import EnumDetector
 from toolpulse.detect.detectors.formats import FormatDetector
 from toolpulse.detect.detectors.rates import RateDetector
+from toolpulse.detect.detectors.seldom import SeldomDetector
 from toolpulse.detect.detectors.shape import ShapeDetector
 from toolpulse.detect.detectors.silence import SilenceDetector
 from toolpulse.detect.detectors.stuck import StuckDetector
+from toolpulse.detect.detectors.text import TextDetector
 from toolpulse.detect.interface import Detector
 
 DETECTORS: Final[tuple[type[Detector], ...]] = (
@@ -20,6 +22,8 @@ DETECTORS: Final[tuple[type[Detector], ...]] = (
     ColumnPlaceDetector,
     ContractDetector,
     RateDetector,
+    SeldomDetector,
+    TextDetector,
     EnumDetector,
     ColumnOrderDetector,
     StuckDetector,

@@ -1,0 +1,139 @@
+"""Breaks of shape, errors and empty answers, in a tool with too little traffic for the fast test."""
+
+from collections.abc import Iterable, Iterator
+from math import inf
+from typing import ClassVar, Final
+
+import numpy as np
+
+from toolpulse.baseline.counts import SEEN
+from toolpulse.baseline.sessions import SESSIONS_TO_LEARN, SessionSample
+from toolpulse.calls import DAY
+from toolpulse.detect.alarm import Alarm
+from toolpulse.detect.detectors.rates import RateDetector
+from toolpulse.detect.detectors.shape import WATCHED_BELOW, ShapeDetector
+from toolpulse.detect.fast_test import RISE_FACTOR, FastTestDetector, level
+from toolpulse.detect.interface import CallRange, ToolView, item_share
+from toolpulse.detect.session_test import NOVEL, SessionDetector, Surprise
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.vocabulary import Aspect, Signal
+
+BUSY_BURSTS: Final = 300  # in a baseline of two days or more, from where the fast test is the keener one
+MOST_SIGNS: Final = 360
+DEEPEST: Final = 5
+USUAL_FROM: Final = 0.5  # of the sessions with an answer, for a field to be watched
+CONSTANT_FROM: Final = 0.95  # the same, where answers follow the arguments
+
+_SHAPE: Final = (Aspect.TYPE, Aspect.PRESENCE)
+_RATES: Final = (Aspect.ERROR, Aspect.ERROR_BODY, Aspect.EMPTY)
+_ANSWER: Final = "answer"
+
+
+class SeldomDetector(SessionDetector):
+    """Its signs are a signal's id, and that id with an outcome. The fast test's detectors word its alarms."""
+
+    name: ClassVar[str] = "seldom"
+
+    @property
+    def answered_sessions(self) -> Array:
+        return np.flatnonzero(self.sample.counts(_ANSWER))
+
+    def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
+        busy = view.baseline.traffic("bursts") >= BUSY_BURSTS and view.baseline.spans.max() >= 2 * DAY
+        if not busy or any(alarm.detector == self.name for alarm in view.alarms):
+            yield from super().on_calls(view, call_range)
+        elif self.sample.sessions:
+            self.sample = SessionSample()
+
+    def counts(self, test: str) -> tuple[Array, Array]:
+        return self.sample.counts(test), self.sample.counts(test.partition(" ")[0])
+
+    def observe(
+        self, view: ToolView, call_range: CallRange, position: int, index: int, raised: dict[str, Alarm]
+    ) -> Iterable[Alarm]:
+        sample, profile = self.sample, call_range.profile
+        if sample.sessions[index].calls == 1 and len(sample.signs) >= MOST_SIGNS - 1 and not raised:
+            passing = {sign for sign in sample.signs if sign.isdigit() and sample.is_passing(sign, _ANSWER)}
+            sample.drop_signs(sign for sign in sample.signs if sign.partition(" ")[0] in passing)
+        if profile.shapes[position]:
+            sample.count(_ANSWER, index)
+        tests, call, reply = [], profile.counts[:, position], profile.replies[position]
+        for signal in self._signals_of(view, call, index):
+            sign = str(signal.id)
+            sample.count(sign, index)
+            if not (
+                signal.aspect in _RATES and reply and reply.means
+            ):  # that is the text detector's to judge
+                shown = (str(name) for name, cell in signal.cells.items() if name != "present" and call[cell])
+                tests += [(signal, name) for name in shown if sample.count(f"{sign} {name}", index) == 1]
+        taken = {(alarm.signal, alarm.recovery.outcome) for alarm in (*view.alarms, *raised.values())}
+        for signal, outcome in tests:
+            test = f"{signal.id} {outcome}"
+            # What most of the first sessions showed is no news, and most signs are such.
+            first = sample.signs.get(test, b"")[:SESSIONS_TO_LEARN]
+            if (signal.id, outcome) in taken or (signal.aspect in _SHAPE and 2 * first.count(0) < len(first)):
+                continue
+            since = max((c.onset for c in view.past.normals if c.signal == signal.id), default=-inf)
+            found = self.surprise(view, test, since)
+            if found and self._is_watched(view, signal, outcome, found):
+                alarm = self.raise_alarm(view, "", test, found, float(profile.times[position]), signal)
+                alarm.position = position
+                alarm.item_share = item_share(profile, signal, signal.cells[outcome], position)
+                hits, calls = (float(counts[found.latest].sum()) for counts in self.counts(test))
+                recovery = alarm.recovery
+                recovery.outcome, recovery.level = outcome, level(found.usual, RISE_FACTOR)
+                recovery.bad = {outcome: hits, SEEN: calls}
+                recovery.normal = {k: v for k, v in (recovery.normal | {outcome: found.usual}).items() if v}
+                if owner(signal).explain(view, call_range, alarm):
+                    yield alarm
+
+    def _signals_of(self, view: ToolView, call: Array, index: int) -> list[Signal]:
+        """Those that the call was counted for. New ones join while there is room, outermost first."""
+        layout, sample = view.layout, self.sample
+        known, new = [], []
+        for number in np.flatnonzero(
+            layout.signals_with(*_SHAPE, *_RATES) & (call[layout.seen_cell] > 0)
+        ).tolist():
+            signal = layout.signals[number]
+            if str(number) in sample.signs:
+                known.append(signal)
+            elif (field := layout.field(signal)).root != "request" and len(field.path) <= DEEPEST:
+                new.append((field, signal))
+        if any(field.born >= sample.sessions[index].start for field, _ in new):
+            sample.count(NOVEL, index)
+        room = (MOST_SIGNS - len(sample.signs)) // 2
+        if room <= 0:
+            return known
+        new.sort(key=lambda each: (len(each[0].path), each[0].root, str(each[0].path), each[1].aspect))
+        return known + [signal for _, signal in new[:room]]
+
+    def _is_watched(self, view: ToolView, signal: Signal, outcome: str, found: Surprise) -> bool:
+        if signal.aspect in _RATES:
+            return not (found.polled and signal.aspect is Aspect.EMPTY)  # the world may have nothing to tell
+        answered = np.flatnonzero(self.sample.counts(_ANSWER)[: found.latest[0]])
+        answers = self.sample.counts(_ANSWER)[answered]
+        if not len(answered):
+            return False
+        share = np.minimum(self.sample.counts(str(signal.id))[answered] / answers, 1).mean()
+        if found.usual >= WATCHED_BELOW or share < USUAL_FROM:
+            return False
+        field = view.layout.field(signal)
+        if self.is_open_ended(answered) and (share < CONSTANT_FROM or found.usual > 1 - CONSTANT_FROM):
+            return False
+        if found.polled and (outcome == "null" or (outcome == "absent" and len(field.path) > 1)):
+            # A poll shows the same few records, and the next may lack something. A rename brings a new name.
+            onset = self.sample.sessions[found.before[-1]].start
+            siblings = view.layout.vocabulary.fields[field.parent or 0].children.values()
+            return outcome == "absent" and any(sibling.born > onset for sibling in siblings)
+        return True
+
+    def describe(self, view: ToolView, alarm: Alarm) -> None:
+        owner(view.signal(alarm)).describe(view, alarm)
+
+    def has_healed(self, view: ToolView, alarm: Alarm, start: float, end: float) -> bool:
+        alarm.recovery.close(max(start, alarm.finding.detected_at), end)  # which keeps the finding's numbers
+        return super().has_healed(view, alarm, start, end)
+
+
+def owner(signal: Signal) -> FastTestDetector:
+    return RateDetector() if signal.aspect in _RATES else ShapeDetector()

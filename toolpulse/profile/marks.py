@@ -1,0 +1,85 @@
+"""The marks of a text: its labels, keys, tags and headings, and how its characters look."""
+
+import re
+import unicodedata
+from collections import Counter
+from typing import Any, Final, NamedTuple
+from zlib import crc32
+
+HEAD: Final = 16_000  # the characters that are searched, at the start and at the end of a text
+TAIL: Final = 2_000
+SAMPLE: Final = 2_000  # characters whose look is judged
+MOST_VALUES: Final = 200  # of a JSON answer, to draw that sample from
+FEWEST_LETTERS: Final = 8
+SCRIPT_SHARE: Final = 0.3  # of the letters, since ids and addresses are Latin in any language
+LATIN: Final = "Latin"
+
+_NAME = r"[^\W\d_](?:[^\W\d]|[\u0900-\u0e7f/()'-]){0,30}+"
+_MARK = re.compile(
+    rf"""["'](?P<key>[^\W\d][\w-]{{0,40}}+)\\{{0,3}}["'][ ]?:
+    |^\#{{1,6}}[ ]+(?P<heading>[^\W\d][^\n\d:]{{0,60}}+)
+    |^(?:={{2,}}+|-{{3,}}+)[ ]?(?P<banner>[^\W\d][^\n\d=-]{{0,60}}+)
+    |(?:^[ \t]{{0,16}}+(?:[-*•][ ]|\d{{1,3}}[.)][ ])?|[|;][ ])\**+
+        (?P<label>{_NAME}(?:[ ]{_NAME}){{0,3}}+)\**+[ ]?(?::(?=[\s*]|\Z)|\uff1a)
+    |<(?P<tag>[A-Za-z][A-Za-z_:]{{0,30}}+)[ />]
+    |(?<![^\s(])(?P<setting>[A-Za-z_]{{2,30}}+)=""",
+    re.VERBOSE | re.MULTILINE,
+)
+_NOUNS: Final = {"banner": "heading", "setting": "key"}
+# The replacement character, control codes, and UTF-8 that was read as Latin-1 or Windows-1252.
+_FOLLOWER = "\x80-\xbf" + bytes(range(0x80, 0xA0)).decode("cp1252", "ignore")
+_GARBLED = re.compile(f"[\ufffd\0-\x06\x0e-\x1a]|[ÂÃÐÑ][{_FOLLOWER}]|[à-ï][{_FOLLOWER}]{{2}}")
+_SCRIPTS: Final = {"CJK": "Han or kana", "HIRAGANA": "Han or kana", "KATAKANA": "Han or kana"}
+
+
+class Mark(NamedTuple):
+    noun: str  # "label", "key", "heading" or "tag"
+    name: str
+
+    @property
+    def hash(self) -> str:
+        return f"{crc32(f'{self.noun} {self.name}'.encode(errors='replace')) & 0xFFFFFF:06x}"
+
+
+def marks(text: str) -> list[Mark]:
+    """Each mark once, in the text's order."""
+    if len(text) > HEAD + TAIL:
+        text = f"{text[:HEAD]}\n{text[-TAIL:].partition(chr(10))[2]}"
+    found = dict.fromkeys(
+        (match.lastgroup or "", match[match.lastindex or 0]) for match in _MARK.finditer(text)
+    )
+    return list(dict.fromkeys(Mark(_NOUNS.get(group, group), name.strip()) for group, name in found))
+
+
+def prose(body: Any) -> str:
+    """The start of a text, or of the strings in a JSON value that are more than a word."""
+    if type(body) is str:
+        return body[:SAMPLE]
+    values, texts = [body], []
+    for value in values:
+        if type(value) is str:
+            if " " in value or not value.isascii():
+                texts.append(value[: SAMPLE // 4])
+        elif type(value) in (dict, list) and len(values) < MOST_VALUES:
+            values += list(value.values() if type(value) is dict else value)[: MOST_VALUES // 4]
+    return "\n".join(texts)[:SAMPLE]
+
+
+def is_garbled(text: str) -> bool:
+    return _GARBLED.search(text) is not None
+
+
+def script(text: str) -> str | None:
+    """The writing system, or None for a text with too few letters."""
+    if text.isascii():
+        return LATIN if sum(map(str.isalpha, text[:200])) >= FEWEST_LETTERS else None
+    scripts: Counter[str] = Counter()
+    for letter, count in Counter(filter(str.isalpha, text)).items():
+        name = unicodedata.name(letter, "LATIN").partition(" ")[0]
+        scripts[_SCRIPTS.get(name) or name.title()] += count
+    letters = scripts.total()
+    if letters < FEWEST_LETTERS:
+        return None
+    return next(
+        (n for n, count in scripts.most_common() if n != LATIN and count >= SCRIPT_SHARE * letters), LATIN
+    )
