@@ -77,7 +77,7 @@ WARNINGS = {
         each_item(lambda item: item["seller"].update(trusted=False)),
         "distribution",
         "items[*].seller.trusted",
-        "is false in",
+        "is never true in",
     ),
     "same answer": (answer(lambda _: healthy()[0].response), "same_answer", None, "the same answer"),
     "latency": (lambda call: setattr(call, "duration_ms", call.duration_ms * 4), "latency", None, "as long"),

@@ -12,7 +12,7 @@ from toolpulse.calls import DAY, HOUR, MINUTE, UNKNOWN
 def listed(name, *required, description="Works with files."):
     schema = {
         "type": "object",
-        "properties": dict.fromkeys(required, {"type": "string"}),
+        "properties": {name: {"type": "string"} for name in required},
         "required": required,
     }
     return {"name": name, "description": description, "inputSchema": schema}

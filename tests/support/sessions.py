@@ -6,9 +6,24 @@ import random
 from benchmarks.simulation import START
 from toolpulse.calls import HOUR, Call
 
-WORDS = (
-    "amber birch cedar delta ember fjord grove heron inlet juniper kelp lagoon moss north osprey pine".split()
-)
+WORDS = [
+    "amber",
+    "birch",
+    "cedar",
+    "delta",
+    "ember",
+    "fjord",
+    "grove",
+    "heron",
+    "inlet",
+    "juniper",
+    "kelp",
+    "lagoon",
+    "moss",
+    "north",
+    "osprey",
+    "pine",
+]
 
 
 def words(rng, low, high=None):

@@ -1,5 +1,6 @@
 """A tool's healthy past: a row of counts for each recent window, and for each hour before those."""
 
+from collections.abc import Callable
 from typing import Final
 
 import msgspec
@@ -45,7 +46,10 @@ class History:
     def counts(self, width: int) -> Array:
         """Rows by cells."""
         self.shares = widened(self.shares, width)
-        counts: Array = self.shares.astype(np.float32) * self.calls.astype(np.float32)[:, None]
+        # The same as `astype`, four times quicker: move each share's bits up, and correct the exponent's bias.
+        counts: Array = np.left_shift(self.shares.view("<u2"), 13, dtype=np.uint32).view(np.float32)
+        counts *= np.float32(2.0**112)
+        counts *= self.calls.astype(np.float32)[:, None]
         return counts
 
     def columns(self, cells: list[int]) -> Array:
@@ -69,8 +73,8 @@ class History:
             self.shares = _inserted(self.shares, index, counts / calls)
         self._touched.add(start)
 
-    def age(self, now: float) -> None:
-        """Merge old windows into hours, and drop what has left the baseline."""
+    def age(self, now: float, on_leaving: Callable[[Array], None]) -> None:
+        """Merge old windows into hours, and drop what has left the baseline, after showing a mask of it."""
         while len(recent := np.flatnonzero(self.spans == WINDOW)) > 1:
             oldest = int(recent[0])
             start, calls = float(self.starts[oldest]), float(self.calls[oldest])
@@ -82,9 +86,12 @@ class History:
             self.add(start - start % HOUR, counts, calls, HOUR)
         if len(self.starts) and now - self.starts[0] > BASELINE_AGE:
             later_calls = self.calls.sum() - self.calls.cumsum()
-            self._drop(
-                now - self.starts > np.where(later_calls < BASELINE_CALLS, LONGEST_BASELINE, BASELINE_AGE)
+            leaving = now - self.starts > np.where(
+                later_calls < BASELINE_CALLS, LONGEST_BASELINE, BASELINE_AGE
             )
+            if leaving.any():
+                on_leaving(leaving)
+                self._drop(leaving)
 
     def erase(self, cells: list[int], since: float) -> None:
         """Take a signal's counts out of the rows from `since` on."""

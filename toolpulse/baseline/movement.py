@@ -1,5 +1,6 @@
 """Tells values that move with time, such as clocks, counters and versions, from those of a population."""
 
+from calendar import month_abbr, month_name
 from enum import Enum
 from typing import Final
 
@@ -20,6 +21,11 @@ WIDE_SPREAD: Final = 0.3
 JITTER_TURNS: Final = 0.6  # independent draws turn back 2 times in 3, a random walk 1 in 2, a clock never
 FEWEST_TURNS: Final = 20
 MOST_PERSISTENCE: Final = 0.9
+ONE_TEXT_SHARE: Final = 0.9  # of bursts that repeat the text of the one before
+MONTHLY_SPREAD: Final = 0.6  # two months give at most 0.5
+
+# A month outlasts the baseline, so its turn can't be learned from the traffic.
+_MONTHS: Final = frozenset(name.casefold() for name in (*month_name[1:], *month_abbr[1:]))
 
 
 class Motion(Enum):
@@ -33,14 +39,29 @@ def motion(baseline: Baseline, signal: Signal, usual: Counts) -> Motion:
     if signal.aspect not in STEPS_OF:
         return Motion.LIVELY
     steps, spread = _steps(baseline, signal), _spread(usual)
+    if (
+        signal.aspect is Aspect.VALUE
+        and spread < MONTHLY_SPREAD
+        and _MONTHS.issuperset(str(n).casefold() for n in usual)
+    ):
+        return Motion.MOVING
+    if signal.aspect is Aspect.LENGTH and steps.get("same", 0) > ONE_TEXT_SHARE * sum(steps.values()):
+        return Motion.MOVING  # one text at a time, whose length says nothing of the next one's
     onward, back, near, far = (steps.get(name, 0.0) for name in ("onward", "back", "near", "far"))
     turns = onward + back
-    jitters = turns >= FEWEST_TURNS and back >= JITTER_TURNS * turns
-    wanders = turns >= FEWEST_TURNS and not jitters
+    jittery = jitters(baseline, signal)
+    wanders = turns >= FEWEST_TURNS and not jittery
     jumps = far >= max(FEWEST_JUMPS, LIVELY_JUMPS * spread * sum(steps.values()))
     if jumps and (spread >= WIDE_SPREAD or not wanders):
         return Motion.LIVELY if spread >= NARROW_SPREAD else Motion.STEADY
-    return Motion.STEADY if spread < NARROW_SPREAD and (jitters or not turns + near) else Motion.MOVING
+    return Motion.STEADY if spread < NARROW_SPREAD and (jittery or not turns + near) else Motion.MOVING
+
+
+def jitters(baseline: Baseline, signal: Signal) -> bool:
+    """Whether the value turns back within its bin as often as independent draws would."""
+    steps = _steps(baseline, signal)
+    turns = steps.get("onward", 0.0) + steps.get("back", 0.0)
+    return turns >= FEWEST_TURNS and steps.get("back", 0.0) >= JITTER_TURNS * turns
 
 
 def persistence_effect(baseline: Baseline, signal: Signal, usual: Counts) -> float:

@@ -5,6 +5,7 @@ from typing import Final
 
 import msgspec
 
+from toolpulse.baseline.counts import Counts
 from toolpulse.calls import Call
 from toolpulse.detect.recovery import Recovery
 from toolpulse.findings import Finding
@@ -35,6 +36,8 @@ class Alarm(msgspec.Struct, kw_only=True):
     tests: list[str] = []  # that fired, as the session test names them
     doubt: str = ""  # the name of an exemption that only its detector can tell
     item_share: float = 1.0  # of the items in the latest bad call
+    items: int = 0  # how many of them were bad
+    usual: Counts = {}  # what a shift is set against
     agents: dict[str, Share] = {}
     releases: dict[str, Share] = {}
     # Clean calls, by agent and release. They may be from after a fix, until the next hit shows otherwise.

@@ -1,6 +1,7 @@
 """One tool's detection: moves through its calls and windows in their own time, and asks the detectors."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from math import inf
 from typing import Final
@@ -11,9 +12,11 @@ import numpy as np
 from toolpulse.baseline.correlation import Correlation
 from toolpulse.baseline.counts import SEEN, counts_of
 from toolpulse.baseline.history import History
+from toolpulse.baseline.known import KnownOutcomes
 from toolpulse.baseline.normal import Baseline
 from toolpulse.baseline.past import PastChanges
 from toolpulse.baseline.pins import Pin, PinnedCounts
+from toolpulse.baseline.polling import Polling
 from toolpulse.calls import MINUTE, WINDOW, Call
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.detectors import DETECTORS
@@ -51,6 +54,8 @@ class DetectionState(msgspec.Struct):
     correlation: Correlation = msgspec.field(default_factory=Correlation)
     replies: Replies = msgspec.field(default_factory=Replies)
     past: PastChanges = msgspec.field(default_factory=PastChanges)
+    polling: Polling = msgspec.field(default_factory=Polling)
+    known: KnownOutcomes = msgspec.field(default_factory=KnownOutcomes)
     alarms: list[Alarm] = []
     accepted: dict[str, tuple[float, list[Alarm]]] = {}  # when, and what an undo would reopen, by finding
 
@@ -133,11 +138,13 @@ class Detection:
         history.add(end - WINDOW, counts, state.window_calls)
         state.correlation.close(self._exclude_alarmed())
         state.window, state.window_calls = _no_counts(), 0
-        history.age(end)
+        self._age_history(end)
+        state.known.learn_healed(layout, state.past.healed)
         state.past.age(end)
         state.accepted = {name: kept for name, kept in state.accepted.items() if end - kept[0] < UNDO_WITHIN}
         rows = history.counts(layout.width)
         self._baseline = self._build_baseline(rows)
+        state.polling.close_window(self._baseline, rows, state.rhythm)
         view = self.view()
         if alarms := [a for detector in self.detectors.values() for a in detector.on_close(view, rows, time)]:
             reports += OpenAlarms(view, self.detectors).open(alarms)
@@ -180,6 +187,8 @@ class Detection:
 
     def forget(self, since: float, until: float, findings: Iterable[str] = ()) -> None:
         """Drop what was learned in this time, and these findings, without a report."""
+        if since < self.history.starts.min(initial=inf) and until > self.state.first_seen:
+            self.state.known = KnownOutcomes()  # it does not say when it saw what
         self.history.forget(since, until)
         for detector in self.detectors.values():
             detector.on_purged(since, until)
@@ -219,6 +228,7 @@ class Detection:
         unused = (self.view().baseline.counts == 0) & (widened(state.window, vocabulary.width) == 0)
         for alarm in state.alarms:
             unused[list(vocabulary.signals[alarm.signal].cells.values())] = False
+        unused &= ~state.known.cells_to_keep(self.profiler.layout)
         if self.pinned:
             unused[self.pinned.cells()] = False
         width = vocabulary.width
@@ -229,6 +239,7 @@ class Detection:
                 widened(state.lifetime, width)[kept],
             )
             self.history.keep_cells(kept)
+            state.known.keep_cells(kept)
             state.correlation.keep_cells(kept)
             self.profiler.cells_renumbered()
         return kept is not None
@@ -238,12 +249,24 @@ class Detection:
         if self._baseline is None or self._baseline.layout is not layout:
             self._baseline = self._build_baseline(self.history.counts(layout.width))
         who = (state.tool, state.environment, state.first_seen, state.last_call, state.calls)
-        return ToolView(*who, self.history, self._baseline, state.rhythm, state.past, state.alarms)
+        return ToolView(
+            *who,
+            self.history,
+            self._baseline,
+            state.rhythm,
+            state.past,
+            state.alarms,
+            state.polling,
+            state.known,
+        )
 
     def _build_baseline(self, rows: Array) -> Baseline:
         layout = self.profiler.layout
         pin = self.pinned.vector(layout) if self.pinned else None
         return Baseline(layout, self.history, rows, self.state.correlation.rho(layout), pin)
+
+    def _age_history(self, time: float) -> None:
+        self.history.age(time, partial(self.state.known.learn_leaving, self.profiler.layout, self.history))
 
     def _open_alarms(self) -> OpenAlarms:
         return OpenAlarms(self.view(), self.detectors)
@@ -256,7 +279,7 @@ class Detection:
             members = late[windows == window]
             counts = profile.evidence[:, members].sum(axis=1, dtype=float)
             self.history.add(window, unsurprising(counts, baseline), len(members))
-        self.history.age(self.state.clock)
+        self._age_history(self.state.clock)
         self._exclude_alarmed()
         self._baseline = None
 

@@ -18,12 +18,13 @@ import numpy as np
 from toolpulse.baseline.counts import SEEN
 from toolpulse.calls import DAY, MINUTE, WINDOW
 from toolpulse.detect.alarm import Alarm
-from toolpulse.detect.interface import CallRange, Detector, ToolView, item_share
+from toolpulse.detect.interface import CallRange, Detector, ToolView, count_items
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.vocabulary import Aspect, Signal
+from toolpulse.profile.vocabulary import SHAPE, Aspect, Signal
 
 NEW_SCORE: Final = 16.0  # for an outcome that the baseline never saw
 SEEN_SCORE: Final = 22.0
+HIGHEST_KNOWN_RATE: Final = 0.5  # so that an outcome from long ago is still told if it takes over
 LEAST_RISE: Final = 0.03
 RISE_FACTOR: Final = 4.0
 BLIP: Final = 3 * MINUTE
@@ -170,7 +171,7 @@ class FastTestDetector(Detector):
                 alarm = self._alarm(view, signal, outcome, series, result)
                 alarm.position = position
                 alarm.settled_calls = round(settled_calls - series.entries[result.first].settled)
-                alarm.item_share = item_share(profile, signal, signal.cells[outcome], position)
+                count_items(alarm, profile, signal, signal.cells[outcome], position)
                 alarm.note_trace(call)
                 del self.series_by_outcome[key]
                 if self.explain(view, call_range, alarm):
@@ -304,10 +305,12 @@ def _is_widespread(view: ToolView, signal: Signal, series: HitSeries, result: Sc
 
 
 def other_normal_rate(view: ToolView, signal: Signal, outcome: str | int, windows: Array) -> float:
-    """The highest rate that this time of day, this time last week or an accepted change makes normal."""
+    """The highest rate that this time of day, this time last week, an accepted change or the past makes normal."""
     rates = [counts.get(outcome, 0) / max(counts.get(SEEN, 0), 1) for counts in view.new_normals(signal)]
     history = view.history
     if not view.baseline.pinned[signal.id]:
+        if signal.aspect in (*SHAPE, Aspect.VALUE):
+            rates.append(min(view.known.peak(signal, outcome), HIGHEST_KNOWN_RATE))
         columns = history.columns([signal.cells[outcome], signal.seen])
         for rows in (history.same_time_of_day(windows), history.same_time_last_week(windows)):
             hits, calls = columns[rows].sum(axis=0)

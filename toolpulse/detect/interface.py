@@ -9,8 +9,10 @@ import numpy as np
 
 from toolpulse.baseline.counts import SEEN, Counts, added, counts_of
 from toolpulse.baseline.history import History
+from toolpulse.baseline.known import KnownOutcomes
 from toolpulse.baseline.normal import Baseline
 from toolpulse.baseline.past import PastChanges
+from toolpulse.baseline.polling import Polling
 from toolpulse.calls import DAY, Side
 from toolpulse.detect.alarm import Alarm, stable_id
 from toolpulse.findings import Finding
@@ -39,6 +41,8 @@ class ToolView:
     rhythm: Rhythm
     past: PastChanges
     alarms: list[Alarm]
+    polling: Polling
+    known: KnownOutcomes
 
     @property
     def layout(self) -> Layout:
@@ -185,7 +189,8 @@ class Detector(msgspec.Struct):
                 position = int(seen[last])
                 bad = call_range.sums(after) - call_range.sums(position)
                 recovery.add_bad(counts_of(signal, bad), float(profile.times[position]))
-                alarm.item_share, after = item_share(profile, signal, cell, position), position
+                count_items(alarm, profile, signal, cell, position)
+                after = position
             recovery.calm = added(recovery.calm, counts_of(signal, call_range.sums(after)))
         if recovery.outcome is not None or not recovery.calm:
             for position, was_hit in zip(seen.tolist(), hit.tolist(), strict=True):
@@ -207,6 +212,7 @@ class Detector(msgspec.Struct):
                 finding.summary += f" in {percent(finding.share)} of calls"
 
 
-def item_share(profile: Profile, signal: Signal, cell: int, position: int) -> float:
+def count_items(alarm: Alarm, profile: Profile, signal: Signal, cell: int, position: int) -> None:
     items = profile.items[:, position]
-    return float(items[cell] / max(items[list(signal.cells.values())].sum(), 1))
+    alarm.items = int(items[cell])
+    alarm.item_share = float(items[cell] / max(items[list(signal.cells.values())].sum(), 1))

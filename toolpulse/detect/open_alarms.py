@@ -15,7 +15,7 @@ from toolpulse.detect.exemptions import grade
 from toolpulse.detect.interface import CallRange, Detector, ToolView
 from toolpulse.detect.merging import merge
 from toolpulse.detect.recovery import HEALING_TIME, PAUSE_FACTOR
-from toolpulse.detect.shifts import bin_name
+from toolpulse.detect.shift_wording import bin_name
 from toolpulse.detect.takeover import add_quote
 from toolpulse.findings import RANK, Ending, Report
 from toolpulse.profile.vocabulary import BINNED, VOID

@@ -12,6 +12,7 @@ from toolpulse.detect.detectors.rates import RateDetector
 from toolpulse.detect.detectors.seldom import SeldomDetector
 from toolpulse.detect.detectors.shape import ShapeDetector
 from toolpulse.detect.detectors.silence import SilenceDetector
+from toolpulse.detect.detectors.steps import StepDetector
 from toolpulse.detect.detectors.stuck import StuckDetector
 from toolpulse.detect.detectors.text import TextDetector
 from toolpulse.detect.interface import Detector
@@ -28,6 +29,7 @@ DETECTORS: Final[tuple[type[Detector], ...]] = (
     ColumnOrderDetector,
     StuckDetector,
     DivergenceDetector,
+    StepDetector,
     SilenceDetector,
     AdditionDetector,
 )

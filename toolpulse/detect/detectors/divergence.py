@@ -8,12 +8,14 @@ import numpy as np
 
 from toolpulse.baseline.counts import SEEN, Counts, counts_of, shares
 from toolpulse.baseline.movement import persistence_effect
+from toolpulse.baseline.polling import DISTRIBUTED
 from toolpulse.calls import DAY, HOUR, WINDOW
 from toolpulse.detect.alarm import Alarm
-from toolpulse.detect.interface import Detector, ToolView
-from toolpulse.detect.shifts import describe_shift, is_material
+from toolpulse.detect.interface import ToolView
+from toolpulse.detect.shift_wording import ShiftDetector
+from toolpulse.detect.shifts import is_material
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.vocabulary import BINNED, SHAPE, STORED_AS, Aspect, Signal
+from toolpulse.profile.vocabulary import STORED_AS, Aspect, Signal
 
 POOLS: Final = (1, 2, 4, 8, 16, 32, 48)  # windows
 LEAST_DIVERGENCE: Final = 0.3
@@ -28,8 +30,6 @@ PEAK_LAG: Final = 12 * HOUR  # so that a slow drift can't raise its own threshol
 PEAK_MEMORY: Final = 15 * DAY
 MOST_DEGREES: Final = 256
 
-_TESTED: Final = (*SHAPE, Aspect.VALUE, Aspect.FLAG, *BINNED)
-
 
 class Pools(NamedTuple):
     """Arrays with a row for each pool of the latest windows."""
@@ -42,7 +42,7 @@ class Pools(NamedTuple):
     degrees: Array  # by signal
 
 
-class DivergenceDetector(Detector):
+class DivergenceDetector(ShiftDetector):
     name: ClassVar[str] = "divergence"
     # Divergences that healthy traffic reached: by signal, then by time and the pool's size as a power of two.
     peaks: dict[int, dict[tuple[float, int], float]] = {}
@@ -54,15 +54,22 @@ class DivergenceDetector(Detector):
 
     def on_close(self, view: ToolView, rows: Array, time: float) -> Iterator[Alarm]:
         layout, self.divergence, self.score = view.layout, 0.0, 0.0
-        pools = _pools(view, rows)
-        testable = layout.signals_with(*_TESTED) & (rows[-1, layout.seen_cell] > 0)
+        testable = layout.signals_with(*DISTRIBUTED) & (rows[-1, layout.seen_cell] > 0)
         testable[[alarm.signal for alarm in view.alarms]] = False
+        testable &= ~view.polling.repeating(layout)
+        testable &= (
+            layout.per_signal(rows.any(axis=0) * layout.is_outcome * 1.0) > 1
+        )  # one outcome can't diverge
+        if not testable.any():
+            return
+        pools = _pools(view, rows)
         known = testable & (pools.usual[:, layout.seen_cell] >= FEWEST_BASELINE_CALLS)
         chance = quantiles(NOTABLE_CHANCE)[pools.degrees] * pools.noise
         notable = known & (pools.divergence > np.maximum(chance, LEAST_DIVERGENCE / PEAK_FACTOR))
         for number in np.flatnonzero(notable.any(axis=0)).tolist():
             signal = layout.signals[number]
-            if alarm := self._test(view, rows, time, signal, pools, np.flatnonzero(notable[:, number])):
+            alarm = self._test(view, rows, time, signal, pools, np.flatnonzero(notable[:, number]))
+            if alarm and self.can_describe(view, alarm):
                 yield alarm
 
     def _test(
@@ -119,7 +126,7 @@ class DivergenceDetector(Detector):
         usual = counts_of(signal, rows[history.ends <= onset].sum(axis=0)) or counts_of(
             signal, pools.usual[pool]
         )
-        alarm.recovery.normal = shares(usual)
+        alarm.usual, alarm.recovery.normal = usual, shares(usual)
         alarm.recovery.bad = counts_of(signal, rows[since].sum(axis=0))
         alarm.finding.evidence = {
             "test": "kl",
@@ -135,11 +142,6 @@ class DivergenceDetector(Detector):
             k: p for k, p in self.peaks[signal.id].items() if k[0] + PEAK_BUCKET <= onset
         }
         return alarm
-
-    def describe(self, view: ToolView, alarm: Alarm) -> None:
-        counts = alarm.recovery.current
-        alarm.finding.calls = round(counts.get(SEEN, 0))
-        describe_shift(alarm.finding, view.signal(alarm).aspect, shares(counts), alarm.recovery.normal)
 
 
 def _pools(view: ToolView, rows: Array) -> Pools:

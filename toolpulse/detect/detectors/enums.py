@@ -13,7 +13,10 @@ from toolpulse.profile.arrays import Array
 from toolpulse.profile.vocabulary import OTHER, Aspect
 
 WATCHED_BELOW: Final = 0.01
-OPEN_ENDED_FROM: Final = 2  # values that arrived after the baseline's first day
+OPEN_ENDED_FROM: Final = (
+    2  # values that arrived after the baseline's first day, or were the main one before it
+)
+MAIN_VALUE_SHARE: Final = 0.5
 
 
 class EnumDetector(FastTestDetector):
@@ -35,17 +38,26 @@ class EnumDetector(FastTestDetector):
         ):
             return False
         finding.kind, finding.before, finding.after = "enum", listed(list(map(str, usual)), '"'), f'"{value}"'
-        twin = next((name for name in usual if _folded(str(name)) == _folded(value)), None)
-        if twin is not None:
-            finding.before = f'"{twin}"'
+        if (earlier := other_spelling(alarm)) is not None:
+            finding.before = f'"{earlier}"'
             alarm.headline = f"{subject(finding)} changed spelling from {finding.before} to {finding.after}"
         elif value == OTHER:
             finding.after = "other values"
             alarm.headline = f"{subject(finding)} has values unlike its usual {finding.before}"
         else:
-            age = "rare" if value in alarm.recovery.normal else "new"
+            age = (
+                "rare"
+                if value in alarm.recovery.normal or view.known.peak(view.signal(alarm), value)
+                else "new"
+            )
             alarm.headline = f"{subject(finding)} has the {age} value {finding.after}"
         return True
+
+
+def other_spelling(alarm: Alarm) -> str | None:
+    """The usual value, if there is one, of which the alarm's value is another spelling."""
+    value, usual = str(alarm.recovery.outcome), map(str, alarm.recovery.normal)
+    return next((name for name in usual if name != value and _folded(name) == _folded(value)), None)
 
 
 def _folded(value: str) -> str:
@@ -54,9 +66,16 @@ def _folded(value: str) -> str:
 
 def _is_open_ended(view: ToolView, alarm: Alarm) -> bool:
     """Whether new values keep turning up anyway, as with cities or headlines."""
-    history = view.history
+    history, signal = view.history, view.signal(alarm)
+    replaced = [
+        name
+        for name in signal.cells
+        if name not in alarm.recovery.normal and view.known.peak(signal, name) >= MAIN_VALUE_SHARE
+    ]
+    if len(replaced) >= OPEN_ENDED_FROM:
+        return True
     earlier = history.ends <= alarm.finding.onset
-    seen = history.columns(list(view.signal(alarm).cells.values()))[earlier] > 0
+    seen = history.columns(list(signal.cells.values()))[earlier] > 0
     if not seen.any():
         return False
     firsts = history.starts[earlier][seen.argmax(axis=0)][seen.any(axis=0)]

@@ -13,7 +13,7 @@ from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.detectors.rates import RateDetector
 from toolpulse.detect.detectors.shape import WATCHED_BELOW, ShapeDetector
 from toolpulse.detect.fast_test import RISE_FACTOR, FastTestDetector, level
-from toolpulse.detect.interface import CallRange, ToolView, item_share
+from toolpulse.detect.interface import CallRange, ToolView, count_items
 from toolpulse.detect.session_test import NOVEL, SessionDetector, Surprise
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.vocabulary import Aspect, Signal
@@ -78,7 +78,7 @@ class SeldomDetector(SessionDetector):
             if found and self._is_watched(view, signal, outcome, found):
                 alarm = self.raise_alarm(view, "", test, found, float(profile.times[position]), signal)
                 alarm.position = position
-                alarm.item_share = item_share(profile, signal, signal.cells[outcome], position)
+                count_items(alarm, profile, signal, signal.cells[outcome], position)
                 hits, calls = (float(counts[found.latest].sum()) for counts in self.counts(test))
                 recovery = alarm.recovery
                 recovery.outcome, recovery.level = outcome, level(found.usual, RISE_FACTOR)

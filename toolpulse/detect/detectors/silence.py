@@ -12,6 +12,9 @@ from toolpulse.wording import duration
 SHORTEST_SILENCE: Final = 30 * MINUTE
 GAP_FACTOR: Final = 1.5
 EXPECTED_CALLS: Final = 100
+# Where calls come in long sessions, a usual gap stands for one session's calls. None of 14 comes once in a million.
+EXPECTED_SESSIONS: Final = 14
+GAPS_FOR_A_HABIT: Final = 3  # so that one odd gap does not count as the usual one
 GAP_MEMORY: Final = 28 * DAY
 FIRST_WEEK: Final = 8 * DAY  # its silences may be the weekly cycle, so they count as normal gaps
 LONGEST_SILENCE: Final = 7 * DAY
@@ -20,6 +23,9 @@ LONGEST_SILENCE: Final = 7 * DAY
 class SilenceDetector(Detector):
     name: ClassVar[str] = "silence"
     gaps: dict[int, float] = {}  # the longest of each day
+    pauses: dict[
+        int, tuple[int, float]
+    ] = {}  # by day: how many gaps ended, and the calls that were due in them
     last_call: float = 0.0
     raised: bool = False  # for the present gap
     interrupted: bool = False  # by the monitor's own downtime
@@ -32,6 +38,10 @@ class SilenceDetector(Detector):
             day = int(first // DAY)
             self.gaps = {when: gap for when, gap in self.gaps.items() if (day - when) * DAY < GAP_MEMORY}
             self.gaps[day] = max(self.gaps.get(day, 0.0), first - self.last_call)
+            if len(view.history.starts):
+                self.pauses = {when: pause for when, pause in self.pauses.items() if when in self.gaps}
+                gaps, due = self.pauses.get(day, (0, 0.0))
+                self.pauses[day] = (gaps + 1, due + view.history.expected_calls(self.last_call, first))
         self.last_call, self.raised, self.interrupted = float(times[-1]), False, False
         return ()
 
@@ -44,12 +54,14 @@ class SilenceDetector(Detector):
         if self.raised or not len(history.starts) or view.last_call - history.starts[0] < TIME_TO_LEARN:
             return
         longest = max(self.gaps.values(), default=0.0)
+        gaps, due = (sum(pause[part] for pause in self.pauses.values()) for part in (0, 1))
+        needed = max(EXPECTED_CALLS, EXPECTED_SESSIONS * due / (gaps + GAPS_FOR_A_HABIT))
         earliest = max(since, self.last_call + max(SHORTEST_SILENCE, GAP_FACTOR * longest))
         for time in range(
             int(earliest // WINDOW + 1) * WINDOW, int(min(until, earliest + LONGEST_SILENCE)) + 1, WINDOW
         ):
             expected = history.expected_calls(self.last_call, time)
-            if expected >= EXPECTED_CALLS:
+            if expected >= needed:
                 self.raised = True
                 alarm = view.alarm(self, "silence", self.last_call, time)
                 alarm.finding.before, alarm.finding.after = f"about {expected:.0f} calls", "none"

@@ -1,0 +1,171 @@
+"""In polled data the world changes all the time, which is not a change in the tool."""
+
+import random
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from benchmarks.simulation import START
+from tests.support.histories import loud, run, steady
+from toolpulse.baseline.history import History
+from toolpulse.calls import DAY, HOUR, MINUTE
+
+CHANGE = START + 8 * DAY
+
+
+def polled(answer, days=9.0, every=HOUR):
+    return steady(answer, days=days, every=every, request={})
+
+
+def outage(number):
+    rng = random.Random(number)
+    return {
+        "id": f"OUT-{rng.getrandbits(40):x}",
+        "region": rng.choice(["north", "south", "coast"]),
+        "note": " ".join(rng.choices(["line", "down", "crew", "assigned", "pole"], k=rng.randint(6, 30))),
+        "customers": round(rng.lognormvariate(4, 1)) + 1,
+        "planned": number % 3 == 0,
+        "crew": None if number % 4 == 0 else rng.randrange(1, 90),
+    }
+
+
+def outages(time, size=20):
+    """One record joins every three hours, and the oldest leaves."""
+    newest = int((time - START) // (3 * HOUR)) + 100
+    return [outage(number) for number in range(newest - size, newest)]
+
+
+def rewritten(field, change):
+    def answer(_, time):
+        return [
+            record | {field: change(record[field])} if time >= CHANGE else record for record in outages(time)
+        ]
+
+    return polled(answer)
+
+
+def exemptions(bench):
+    return {finding.exemption for incident in bench.incidents("notice") for finding in incident.findings}
+
+
+@pytest.mark.parametrize(
+    ("field", "change", "kind", "severity", "words"),
+    [
+        ("customers", str, "type", "page", "from number to string"),
+        ("note", lambda _: None, "type", "page", "to null"),
+        ("customers", lambda n: n * 100, "distribution", "warning", "100× larger, as if its unit changed"),
+        ("note", lambda text: text[:20], "distribution", "warning", "as if truncated"),
+        ("crew", lambda _: None, "distribution", "warning", "is never number in 100% of calls"),
+        ("planned", lambda _: False, "distribution", "warning", "is never true"),
+        ("region", str.upper, "enum", "warning", "changed spelling"),
+        ("customers", lambda _: 0, "distribution", "warning", "is 0 in 100% of values"),
+    ],
+)
+def test_a_change_to_every_record_at_once_is_told(field, change, kind, severity, words):
+    [incident] = run(rewritten(field, change)).incidents()
+    assert loud(incident)[0] == (kind, f"[*].{field}", severity)
+    assert words in incident.title
+    assert CHANGE <= incident.opened_at <= CHANGE + 6 * HOUR
+
+
+def test_a_standing_list_that_is_cut_short_warns():
+    [incident] = run(polled(lambda _, time: outages(time, 20 if time < CHANGE else 5))).incidents()
+    assert incident.title == "the answer has fewer items (typically 4–5, normally 16–22)"
+
+
+def test_a_storm_is_no_change_of_unit_but_a_leap_is():
+    rng, level = random.Random(3), [300.0]
+
+    def answer(_, time):
+        level[0] *= rng.lognormvariate(0, 0.1)
+        storm = 2 ** min(max((time - CHANGE) / HOUR, 0), 10)
+        return {"out": round(level[0] * storm), "as_of": int(time) * (1000 if time > CHANGE + DAY else 1)}
+
+    [incident] = run(polled(answer, days=10)).incidents()
+    assert loud(incident) == [("distribution", "as_of", "warning")]
+    assert "1000× larger, as if its unit changed" in incident.title
+
+
+def test_one_long_lived_record_is_neither_stuck_nor_a_shift():
+    def answer(_, time):
+        left = max(1, 20 - int(max(time - CHANGE, 0) // (3 * HOUR)))
+        return outages(min(time, CHANGE))[:left]
+
+    assert run(polled(answer, days=14)).incidents() == []
+
+
+def test_a_list_that_runs_out_is_quiet_but_one_that_is_emptied_pages():
+    def dwindling(_, time):
+        return outages(min(time, CHANGE))[int(max(time - CHANGE, 0) // HOUR) :]
+
+    bench = run(polled(dwindling, days=10))
+    assert bench.incidents() == []
+    assert "ran_out" in exemptions(bench)
+    [incident] = run(polled(lambda _, time: outages(time) if time < CHANGE else [])).incidents()
+    assert loud(incident) == [("empty_rate", None, "page")]
+
+
+def test_a_null_in_the_only_record_of_a_changing_list_does_not_page():
+    def answer(_, time):
+        return outages(time, 1 + int(time // DAY % 3)) if time < CHANGE else [outage(1) | {"note": None}]
+
+    [incident] = run(polled(answer)).incidents()
+    assert loud(incident) == [("type", "[*].note", "warning")]
+
+
+def test_a_new_record_with_a_name_of_its_own_is_a_notice():
+    names = ["api", "web", "queue", "search", "billing"]
+    bench = run(polled(lambda _, time: [{"name": name} for name in names[: 4 if time < CHANGE else 5]]))
+    assert bench.incidents() == []
+    assert exemptions(bench) == {"new_record"}
+
+
+@pytest.mark.parametrize("request_of", [lambda n: {}, lambda n: {"id": n}], ids=["polled", "varied"])
+@pytest.mark.parametrize("rare", [{"owner": None}, {"state": "suspended"}])
+def test_what_healthy_traffic_showed_months_ago_is_no_news(rare, request_of):
+    def history(spells):
+        def answer(number, time):
+            odd = any(0 <= time - START - day * DAY < 3 * DAY for day in spells) and number % 3 == 0
+            return {"owner": "a", "state": "open"} | (rare if odd else {})
+
+        calls = steady(answer, days=44, every=HOUR)
+        for number, call in enumerate(calls):
+            call.request = request_of(number)
+        return calls
+
+    assert run(history([0, 40])).incidents() == []
+    assert len(run(history([40])).incidents()) == 1
+
+
+def test_a_type_from_long_ago_that_takes_over_is_still_told():
+    calls = steady(lambda n, _: {"id": n if 30 < n < 900 else str(n)}, days=39, every=HOUR)
+    [incident] = run(calls).incidents()
+    assert loud(incident) == [("type", "id", "warning")]
+
+
+@pytest.mark.parametrize("layout", ["%B", "%b", "%B %Y"])
+def test_the_turn_of_a_month_is_no_change(layout):
+    start = datetime(2025, 4, 26, tzinfo=UTC).timestamp()
+    calls = steady(
+        lambda _, t: {"period": f"{datetime.fromtimestamp(t, UTC):{layout}}"}, days=7, every=1200, start=start
+    )
+    assert run(calls).incidents() == []
+
+
+def test_gaps_between_long_sessions_are_no_silence_until_many_sessions_are_missed():
+    rng, calls, start = random.Random(2), [], START
+    while start < START + 12 * DAY:
+        calls += steady(lambda n, _: {"n": n % 7}, days=20 * MINUTE / DAY, every=8, start=start)
+        start += 20 * MINUTE + rng.expovariate(1 / (6 * HOUR))
+    calls += steady(lambda n, _: {"n": n % 7}, days=0.01, start=start + 7 * DAY)
+    [incident] = run(calls).incidents()
+    assert loud(incident) == [("silence", None, "warning")]
+    assert incident.opened_at > start
+
+
+def test_the_history_gives_back_every_share_that_it_can_hold():
+    shares = np.arange(0x7C00, dtype="<u2").view("<f2").astype(float)
+    history = History()
+    history.add(0.0, shares * 4, 4)
+    assert (history.counts(len(shares))[0] == shares * 4).all()

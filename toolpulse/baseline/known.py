@@ -1,0 +1,59 @@
+"""Every outcome that healthy traffic has shown, kept after its rows have left the baseline."""
+
+from collections.abc import Iterable
+from typing import Final
+
+import msgspec
+import numpy as np
+
+from toolpulse.baseline.history import History
+from toolpulse.baseline.past import Healed
+from toolpulse.calls import DAY
+from toolpulse.profile.arrays import Array, widened
+from toolpulse.profile.layout import Layout
+from toolpulse.profile.vocabulary import Aspect, Signal
+from toolpulse.profile.walk import MOST_LATER_ENUM_VALUES
+
+CALLS_FOR_A_RATE: Final = 100
+MERELY_SEEN: Final = 1e-6
+
+
+def _no_rates() -> Array:
+    return np.zeros(1, np.float32)
+
+
+class KnownOutcomes(msgspec.Struct):
+    # By cell: the highest share of a day's calls, or of 100 if a day had fewer.
+    peaks: np.ndarray = msgspec.field(default_factory=_no_rates)
+
+    def peak(self, signal: Signal, outcome: str | int | None) -> float:
+        cell = None if outcome is None else signal.cells.get(outcome)
+        return float(self.peaks[cell]) if cell is not None and cell < len(self.peaks) else 0.0
+
+    def learn_leaving(self, layout: Layout, history: History, leaving: Array) -> None:
+        """`leaving` masks the oldest rows. They have had a week to be found bad, and were not."""
+        last = int(np.flatnonzero(leaving)[-1])
+        enough = int(np.searchsorted(history.calls.cumsum(), CALLS_FOR_A_RATE))
+        stop = max(last, enough, int(np.searchsorted(history.starts, history.starts[0] + DAY)) - 1) + 1
+        rows = widened(history.shares[:stop], layout.width).astype(np.float32) * history.calls[:stop, None]
+        counts = rows.sum(axis=0)
+        rates = counts / np.maximum(counts[layout.seen_of], CALLS_FOR_A_RATE) * rows[: last + 1].any(axis=0)
+        self.peaks = np.maximum(widened(self.peaks, layout.width), rates, dtype=np.float32)
+
+    def learn_healed(self, layout: Layout, healed: Iterable[Healed]) -> None:
+        """What came and went without a page has been told once, and is no news after that."""
+        for each in healed:
+            cells = layout.signals[each.signal].cells
+            if not each.paged and each.outcome is not None and each.outcome in cells:
+                self.peaks = widened(self.peaks, layout.width)
+                self.peaks[cells[each.outcome]] = max(self.peaks[cells[each.outcome]], MERELY_SEEN)
+
+    def cells_to_keep(self, layout: Layout) -> Array:
+        """A mask over cells. An enum that is full gives up the values that it no longer shows."""
+        values = layout.cells_with(Aspect.VALUE)
+        has_room = np.bincount(layout.signal_of, values) < MOST_LATER_ENUM_VALUES
+        mask: Array = (widened(self.peaks, layout.width) > 0) & has_room[layout.signal_of]
+        return mask
+
+    def keep_cells(self, cells: Array) -> None:
+        self.peaks = widened(self.peaks, int(cells[-1]) + 1)[cells]
