@@ -125,7 +125,8 @@ class Replies(msgspec.Struct):
                     return other
         if len(self.known) >= MOST_TEMPLATES:
             ranked = sorted(self.known.items(), key=lambda item: (item[1].bursts, item[1].last_burst))
-            self.known = dict(ranked[MOST_TEMPLATES // 2 :])
+            for rare, _ in ranked[: MOST_TEMPLATES // 2]:
+                del self.known[rare]
         self.known[number] = Known(words)
         return number
 
