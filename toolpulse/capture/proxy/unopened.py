@@ -51,7 +51,7 @@ class Unopened:
         agent, address = context.client, context.server.address
         if choice.layer or address is None or agent.alpn or agent.transport_protocol != "tcp":
             return
-        start = choice.data_client()
+        start = choice.data_client()  # type: ignore[no-untyped-call]
         if starts_like_tls_record(start):
             return
         is_http1 = _HTTP1_REQUEST_LINE.match(start) is not None

@@ -88,7 +88,8 @@ def _record(raw: dict[str, Any], source: Source) -> Record:
     except msgspec.ValidationError as error:
         raise EntryError(f"it is not a HAR entry ({error}).") from error
     request, response = entry.request, entry.response or _Response()
-    meta = header_meta(request.url, _fields(request.headers), _fields(response.headers)) | {
+    meta = header_meta(request.url, _fields(request.headers), _fields(response.headers))
+    meta |= {
         "time": parse_time(entry.started_date_time, source.note),
         "source": SOURCE,
         "method": request.method,

@@ -90,7 +90,8 @@ class Handler(server.LiveConnectionHandler):
 
     def socket_of(self, connection: Connection) -> socket.socket | None:
         transport = self.transports.get(connection)
-        return transport.writer.get_extra_info("socket") if transport and transport.writer else None
+        writer = transport and transport.writer
+        return writer.get_extra_info("socket") if isinstance(writer, asyncio.StreamWriter) else None
 
     async def handle_client(self) -> None:
         current.set(self)
