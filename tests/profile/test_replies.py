@@ -7,7 +7,7 @@ from toolpulse.profile.rhythm import LONE
 
 def test_more_error_texts_than_are_kept_make_room():
     texts = [f"refused {'z' * a} {'y' * b}" for a, b in product(range(1, 15), repeat=2)]
-    calls = [Call(time=1.0, tool="t", error=text) for text in texts]
+    calls = [Call(id="", source="log", time=1.0, tool="t", error=text) for text in texts]
     replies = Replies()
     replies.follow(calls, [LONE] * len(calls), [False] * len(calls))
     assert MOST_TEMPLATES // 2 <= len(replies.known) <= MOST_TEMPLATES
