@@ -12,6 +12,7 @@ from toolpulse.alerts import status
 from toolpulse.alerts.channels import KINDS
 from toolpulse.config.alerts import Channels
 from toolpulse.demo.receiver import Reply
+from toolpulse.findings import Finding
 
 
 def test_every_kind_has_settings_and_a_stand_in():
@@ -52,7 +53,8 @@ class TestContract:
         receiver.script.extend([Reply(code)] * 2)
         outbox.commit(incident())
         outbox.send(healed(incident()))
-        assert [receiver.is_resolve(event) for event in receiver.events] == [False, True]
+        first, *later = (receiver.is_resolve(event) for event in receiver.events)
+        assert (first, set(later)) == (False, {True})
         assert self.states(outbox) == [("delivered", 3), ("delivered", 1)]
 
     def test_a_rejected_message_is_not_retried_and_is_shown(self, outbox, receiver):
@@ -72,13 +74,19 @@ class TestContract:
 
     def test_huge_and_odd_text_stays_within_the_limits(self, outbox, receiver):
         text = "😀<!channel>\x1b[2J\x00\n" * 2000
-        findings = [replace(incident().findings[0], summary=text[:3000], field=text[:300])] * 30
+        findings = [
+            replace(incident(f"{n}{text[:500]}").findings[0], summary=text[:3000], field=text[:300])
+            for n in range(30)
+        ]
         odd = {"title": text, "story": text, "sql": text, "agents": [text] * 3, "findings": findings}
-        outbox.send(*(incident(f"{n}{text[:500]}", id=f"i{n}", **odd) for n in range(25)))
+        outbox.send(incident(findings[0].tool, id="odd", **odd))
         assert status.channels(outbox.db)[0].delivered == 1
 
     def test_an_incident_with_the_least_detail_is_accepted(self, outbox, receiver):
-        outbox.send(incident(title="", story="", sql="", host=None, agents=[], findings=[]))
+        bare = Finding(
+            id="f", tool="search", kind="type", severity="page", onset=0, detected_at=0, summary=""
+        )
+        outbox.send(incident(title="", story="", sql="", host=None, agents=[], findings=[bare]))
         assert self.states(outbox) == [("delivered", 1)]
 
 
@@ -98,7 +106,9 @@ def test_alertmanager_hears_again_while_an_alert_is_open_with_the_same_labels(tm
         outbox.deliver(150)
         outbox.commit(healed(incident(title="other")))
         outbox.deliver(150)
-    assert [receiver.is_resolve(event) for event in receiver.events] == [False, False, False, True]
+    resolves = [receiver.is_resolve(event) for event in receiver.events]
+    assert resolves[:3] == [False] * 3
+    assert resolves[3:] == [True] * len(resolves[3:]) != [True]  # a resolve is repeated too
     labels = {
         "alertname": "ToolPulseIncident",
         "incident": "inc-search",

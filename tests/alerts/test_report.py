@@ -42,7 +42,7 @@ def history(tmp_path, outbox):
     with stored.open_store(tmp_path) as store:
         store.commit({"calls": pa.concat_tables(batches), "examples": stored.frame("examples", examples)})
     outbox.send(incident())
-    actions.append(outbox.db, "mute", actor="oncall", target="inc-search", reason="asked", at=START + 60)
+    actions.append(outbox.db, "mute", actor="oncall", tool="search", reason="asked", at=START + 60)
 
 
 def test_a_post_mortem_has_the_change_the_traffic_the_examples_and_the_timeline(outbox, history):

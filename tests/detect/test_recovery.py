@@ -29,11 +29,11 @@ def follow(recovery, outcomes):
         recovery.calm = added(recovery.calm, counts(outcomes[last + 1 :]))
 
 
-def healed_after(recovery, windows):
+def healed_after(recovery, windows, first=0):
     """How many of the windows it took, or None."""
     for number, outcomes in enumerate(windows):
         follow(recovery, outcomes)
-        if recovery.close(number * WINDOW, (number + 1) * WINDOW):
+        if recovery.close((first + number) * WINDOW, (first + number + 1) * WINDOW):
             return number + 1
     return None
 
@@ -77,7 +77,7 @@ def test_a_rate_heals_soon_after_its_fix_and_never_before(usual, share):
         dice = random.Random(seed)
         recovery = rate_alarm(usual, draw(dice, share, 100))
         assert healed_after(recovery, (draw(dice, share, 40) for _ in range(96))) is None
-        assert 2 <= healed_after(recovery, (draw(dice, usual, 40) for _ in range(96))) <= 8
+        assert 2 <= healed_after(recovery, (draw(dice, usual, 40) for _ in range(96)), first=96) <= 8
 
 
 def test_a_lasting_shift_of_some_sessions_does_not_heal_when_they_pause():
@@ -86,4 +86,4 @@ def test_a_lasting_shift_of_some_sessions_does_not_heal_when_they_pause():
         dice = random.Random(seed)
         recovery = Recovery({"good": 1.0}, counts(["bad"] * 12 + ["good"] * 8), design_effect=3)
         assert healed_after(recovery, (draw(dice, 0.2, 9, clump=3) for _ in range(96))) is None
-        assert healed_after(recovery, (["good"] * 9 for _ in range(96))) is not None
+        assert healed_after(recovery, (["good"] * 9 for _ in range(96)), first=96) <= 48

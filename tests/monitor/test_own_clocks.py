@@ -36,7 +36,7 @@ def test_a_backlog_that_comes_after_fresh_calls_is_not_learned_as_normal():
 @pytest.mark.parametrize("tool", ["stray", "catalogue"])
 def test_a_line_dated_2099_ends_no_page_and_raises_no_silence(tool):
     other = steady(lambda n, _: {"n": n % 7}, days=(BACK - START) / DAY)
-    bench = run(before(healthy(), ONSET)).run(other).run(after(BROKEN, ONSET, BACK))
+    bench = run(sorted([*before(BROKEN, BACK), *other], key=lambda call: call.time))
     bench.keep(
         bench.pipeline.ingest([Call(id="x", source="log", time=4e9, tool=tool)], now=START + 300 * DAY)
     )

@@ -40,6 +40,7 @@ class Recovery(msgspec.Struct):
     window: Counts = {}
     bad_rate: float = 0.0  # fixed for the length of a window, so that batches may be cut anywhere
     last_bad_at: float = 0.0
+    pause: float = 0.0  # calls since the last window that looked bad by itself
     longest_pause: float = 0.0  # in calls
 
     @property
@@ -82,8 +83,11 @@ class Recovery(msgspec.Struct):
         """Take in the open window. True if the signal has healed."""
         window, self.window, self.bad_rate = self.window, {}, self.rate(self.bad)
         if self.outcome is None:
+            if window.get(SEEN) and self._looks_bad(window):
+                self.longest_pause, self.pause = max(self.longest_pause, self.pause), 0
+            else:
+                self.pause += window.get(SEEN, 0)
             if self._looks_bad(added(self.calm, window)):
-                self.longest_pause = max(self.longest_pause, self.calm.get(SEEN, 0))
                 self.add_bad(window, end)
             else:
                 self.calm = added(self.calm, window)

@@ -167,7 +167,8 @@ class Catalog:
         if change and change.raised and time - change.since > ADOPTION[change.raised.severity]:
             if audience not in change.holders and difference.new in change.holders.values():
                 return  # a rare client catches up
-            if difference.new == change.original:  # after downtime, its finding may still be open
+            if difference.new == change.original and change.raised.severity != "notice":
+                # After downtime, its finding may still be open.
                 yield self._condition(peer, tool, difference, change.raised, time, holds=False)
             change = None
         change = change or _Change(tool, difference.old, time)
