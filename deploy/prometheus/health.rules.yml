@@ -46,6 +46,15 @@ groups:
           summary: ToolPulse is losing calls
           description: The reason label of toolpulse_dropped_total says why. Agents' traffic is not affected.
 
+      # Summed for the same reason: the series of the cap "other" is there from the start.
+      - alert: ToolPulseOverflowing
+        expr: increase(sum without (cap) (toolpulse_overflow_total)[1h:1m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: ToolPulse has more tools or fields than its caps allow, so some are not watched
+          description: Run `toolpulse tools` to see which cap. Name or ignore tools by rule, or raise the cap.
+
       # A full spool's losses are only counted once the monitor reads that far.
       - alert: ToolPulseSpoolFilling
         expr: toolpulse_spool_backlog_bytes / toolpulse_spool_limit_bytes > 0.8

@@ -18,6 +18,7 @@ tests:
       - { series: toolpulse_ca_expiry_timestamp_seconds, values: "31536000x70" }
       - { series: toolpulse_rules_valid, values: "1x70" }
       - { series: toolpulse_bypassed, values: "1x30 0x40" }
+      - { series: 'toolpulse_overflow_total{cap="tools"}', values: "950x70" }
       - { series: 'toolpulse_dropped_total{reason="duplicate_call"}', values: "0+1x70" }
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 65m, exp_samples: [] }
@@ -99,6 +100,19 @@ tests:
           - { labels: '{alertname="ToolPulseDeliveryFailing", channel="pagerduty", severity="page"}', value: 1 }
           - { labels: '{alertname="ToolPulseRulesInvalid", severity="warning"}', value: 1 }
       - { expr: *firing, eval_time: 80m, exp_samples: [] }
+
+  - name: the first call past a cap warns, until an hour has gone without one
+    interval: 1m
+    input_series:
+      - { series: 'up{job="toolpulse"}', values: "1x80" }
+      - { series: 'toolpulse_overflow_total{instance="a", cap="other"}', values: "0x80" }
+      - { series: 'toolpulse_overflow_total{instance="a", cap="tools"}', values: "_x5 1x75" }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 4m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 7m
+        exp_samples: [{ labels: '{alertname="ToolPulseOverflowing", instance="a", severity="warning"}', value: 1 }]
+      - { expr: *firing, eval_time: 70m, exp_samples: [] }
 
   - name: a CA with 20 days left warns, and one with 2 pages
     interval: 1m

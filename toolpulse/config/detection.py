@@ -21,8 +21,8 @@ class DetectionSettings(Section):
     baselines: Path = Path("baselines")
     """The folder of pinned baselines, the files `*.baseline.json`."""
     max_tools: int = Field(default=1000, ge=1)
-    """The most tools to watch, counting each environment apart. Further tools' calls are stored and counted,
-    but not analysed."""
+    """The most tools to watch, counting each environment apart. See
+    [the tool cap](naming.md#the-tool-cap)."""
     max_fields: int = Field(default=1000, ge=1)
     """The most fields to learn of one tool. Further ones are counted."""
 

@@ -16,15 +16,16 @@ from toolpulse.findings import Incident, Report
 from toolpulse.incidents.grouping import Group, Grouping
 from toolpulse.incidents.lifecycle import Lifecycle, Subject
 from toolpulse.incidents.policy import Mute
+from toolpulse.monitor import new_tools
 from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.links import Link, Links
 from toolpulse.monitor.replacements import replacements
 from toolpulse.monitor.rules import Rules
 from toolpulse.monitor.tool import Tool, Usage
+from toolpulse.monitor.tool_cap import ToolCap
 
 CLOCK_SLACK: Final = MINUTE  # how far ahead of the wall clock a call may claim to be
 STRAY_CALLS: Final = 10  # fewer than this, with dates far ahead, move no clock but their own tool's
-EVICTABLE_AFTER: Final = 8 * DAY  # of silence, when the tools are at their cap
 UNUSED_AFTER: Final = 30 * DAY
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class Pipeline:
         self._lifecycle, self._links = self.state.lifecycle, Links(self.state.links)
         self._grouping = Grouping(rules.policy, self.state.groups)
         self._latest_times: list[float] = []
+        self._cap = ToolCap()
 
     @property
     def present(self) -> float:
@@ -82,6 +84,8 @@ class Pipeline:
         for condition in conditions:
             is_used = self._is_used(condition, by_tool.get((condition.tool, condition.environment), []))
             changes.reports += self._lifecycle.state_condition(condition, self.clock, is_used)
+        if newcomers := [calls for key, calls in by_tool.items() if key not in self.tools]:
+            changes.add(self._admit(newcomers, by_tool))
         for key, calls in by_tool.items():
             changes.add(self._observe(key, calls))
         for condition in replacements(self.tools, by_tool):
@@ -207,7 +211,7 @@ class Pipeline:
         return any(call.time <= condition.time for call in new_calls[:1])
 
     def _observe(self, key: Subject, calls: list[Call]) -> Changes:
-        changes = Changes() if key in self.tools else self._admit(key, calls[0])
+        changes = Changes()
         if tool := self.tools.get(key):
             changes.tools.add(key)
             with _guarded("analysis", changes):
@@ -215,7 +219,7 @@ class Pipeline:
                 self._links.observe(calls)
                 for part in tool.ingest(calls, self._lifecycle, self.clock):
                     changes.add(part)
-        else:
+        elif not self.rules.policy.rule(key[0]).ignore:
             changes.counts["overflow", "tools"] += len(calls)
         if rest := calls[changes.rows.calls :]:
             changes.add(self._unanalysed(rest))
@@ -226,29 +230,16 @@ class Pipeline:
         changes.rows.add_calls(calls, None, keep_urls=not self.rules.policy.rule(calls[0].tool).shape_only)
         return changes
 
-    def _admit(self, key: Subject, first: Call) -> Changes:
-        """Begin to watch a tool, if there is a place for it."""
-        changes = Changes()
-        if len(self.tools) >= self.rules.settings.detection.max_tools:
-            idle = (
-                tool for tool in self.tools.values() if first.time - tool.usage.last_seen > EVICTABLE_AFTER
-            )
-            if (evicted := next(idle, None)) is None:
-                return changes
-            changes = self._remove(evicted)
-        self._add_tool(key)
-        if first.time - self.state.started_at > DAY:
-            news = Condition(
-                time=first.time,
-                tool=first.tool,
-                environment=first.environment,
-                host=first.host,
-                kind="new_tool",
-                severity="notice",
-                summary="the tool is new",
-                lapses=True,
-            )
-            changes.reports += self._lifecycle.state_condition(news, self.clock)
+    def _admit(self, newcomers: list[list[Call]], called: Container[Subject]) -> Changes:
+        """Begin to watch the tools of these calls, as far as there are places for them."""
+        changes, subjects = Changes(), self._lifecycle.subjects
+        places = self._cap.allot(newcomers, self.tools, self.rules, lambda k: k in called or k in subjects)
+        for tool in places.displaced:
+            changes.add(self._remove(tool))
+        for first in places.admitted:
+            self._add_tool((first.tool, first.environment))
+        late = [first for first in places.admitted if first.time - self.state.started_at > DAY]
+        changes.reports += new_tools.notices(late, self.state.groups)
         return changes
 
     def _add_tool(self, key: Subject) -> Tool:
