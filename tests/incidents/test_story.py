@@ -69,3 +69,11 @@ def test_each_tool_has_its_own_part_of_an_incident():
         ("search", "page", None),
         ("fetch", "warning", T + HOUR),
     ]
+
+
+def test_what_other_tools_share_is_said_once():
+    same = {"severity": "warning", "host": "api.example", "summary": "the outputSchema is new"}
+    others = [finding(name, tool=name, **same) for name in ("read", "write")]
+    assert told(finding("rank", host="api.example"), *others).story == (
+        "`rank` broke, starting at 22:13 UTC. In `read` and `write`, the outputSchema is new."
+    )

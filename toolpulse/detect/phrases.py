@@ -12,10 +12,10 @@ def times(ratio: float) -> str:
     return f"{ratio:.1f}×" if ratio < 9.95 else f"{float(f'{ratio:.2g}'):.0f}×"
 
 
-def listed(names: Sequence[str], quote: str = "`") -> str:
-    shown = [f"{quote}{name}{quote}" for name in names[:MOST_NAMED]]
-    if len(names) > MOST_NAMED:
-        shown.append(f"{len(names) - MOST_NAMED} more")
+def listed(names: Sequence[str], quote: str = "`", most: int = MOST_NAMED) -> str:
+    shown = [f"{quote}{name}{quote}" for name in names[:most]]
+    if len(names) > most:
+        shown.append(f"{len(names) - most} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 

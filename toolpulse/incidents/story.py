@@ -10,6 +10,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from toolpulse.calls import HOUR, MINUTE, WINDOW
+from toolpulse.detect.phrases import listed
 from toolpulse.findings import RANK, Finding, Incident, Origin, loudest
 from toolpulse.incidents.query import query_for
 from toolpulse.kinds import Place, kind_of
@@ -35,12 +36,7 @@ def described(incident: Incident) -> Incident:
     cause = cause if cause in told else lead
     effects = [finding for finding in told if finding is not cause and _adds_news(finding, told)]
     sentences = [f"{_clause(lead, cause)}, starting {_about(cause)} {_clock(cause.onset)}"]
-    if effects:
-        clauses = [_clause(lead, effect) for effect in effects[:MOST_EFFECTS]]
-        if len(effects) > MOST_EFFECTS:
-            clauses.append(count(len(effects) - MOST_EFFECTS, "more change"))
-        link = "Since then" if all(effect.onset + WINDOW >= cause.onset for effect in effects) else "Also,"
-        sentences.append(f"{link} {', '.join(clauses[:-1])}{' and ' if clauses[1:] else ''}{clauses[-1]}")
+    sentences += _effects(lead, cause, effects)
     if is_open and lead.last_bad_at:
         sentences.append(recovery(lead))
     if versions := [f for f in by_weight if f.kind == "server_version" and f is not cause]:
@@ -91,6 +87,28 @@ def part_of(incident: Incident, tools: Container[str]) -> Incident:
 def recovery(finding: Finding) -> str:
     """For a finding whose latest calls are back to normal."""
     return f"last bad call at {_clock(finding.last_bad_at or 0)}, {finding.clean_calls:,} clean since"
+
+
+def _effects(lead: Finding, cause: Finding, effects: list[Finding]) -> list[str]:
+    """A sentence for the lead's own tool, and one for the others, in which what they share is said once."""
+    own = [effect for effect in effects if effect.tool == lead.tool]
+    tools_by_summary: dict[str, list[str]] = {}
+    for effect in (effect for effect in effects if effect.tool != lead.tool):
+        tools_by_summary.setdefault(effect.summary.removesuffix("."), []).append(effect.tool)
+    sentences = []
+    if own:
+        clauses = _first_few([_clause(lead, effect) for effect in own])
+        link = "Since then" if all(effect.onset + WINDOW >= cause.onset for effect in own) else "Also,"
+        sentences.append(f"{link} {listed(clauses, quote='', most=len(clauses))}")
+    if tools_by_summary:
+        clauses = [f"in {listed(tools)}, {summary}" for summary, tools in tools_by_summary.items()]
+        sentences.append("; ".join(_first_few(clauses)))
+    return sentences
+
+
+def _first_few(clauses: list[str]) -> list[str]:
+    rest = len(clauses) - MOST_EFFECTS
+    return clauses[:MOST_EFFECTS] + [count(rest, "more change")] * (rest > 0)
 
 
 def _weight(finding: Finding) -> tuple[object, ...]:

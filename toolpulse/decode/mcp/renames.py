@@ -10,6 +10,7 @@ from toolpulse.paths import WHOLE_BODY
 
 # The name, the description and the arguments each give up to 1. No one of them is enough alone.
 LEAST_LIKENESS: Final = 1.5
+SAME_ARGUMENTS: Final = 0.25  # more, where two or more arguments are all the same
 MOST_PAIRS: Final = 10_000
 
 
@@ -33,7 +34,8 @@ def _likeness(old_name: str, old: Definition, new_name: str, new: Definition) ->
     descriptions = [_words(each.facts["description"][WHOLE_BODY].excerpt) for each in (old, new)]
     arguments = [sorted(each.facts["request"].keys() - {WHOLE_BODY}) for each in (old, new)]
     parts = ((sorted(names[0]), sorted(names[1])), descriptions, arguments)
-    return sum(SequenceMatcher(None, first, second).ratio() for first, second in parts if first or second)
+    alike = sum(SequenceMatcher(None, first, second).ratio() for first, second in parts if first or second)
+    return alike + SAME_ARGUMENTS * (arguments[0] == arguments[1] and len(arguments[0]) > 1)
 
 
 def _words(text: str) -> list[str]:
