@@ -98,7 +98,7 @@ def test_environments_are_kept_apart_and_a_wrapper_joins_its_request():
     grouped = Grouped().open(finding("rank")).open(finding("a", environment="staging"))
     grouped.open(finding("b", tool="wrapper", kind="empty_rate"), related=("search",))
     assert [len(incident.findings) for incident in grouped.incidents] == [2, 1]
-    assert "in `wrapper`, `b` broke" in grouped.incidents[0].story
+    assert "In `wrapper`, `b` broke" in grouped.incidents[0].story
 
 
 @pytest.mark.parametrize(
