@@ -51,10 +51,11 @@ lint: .venv/.dev
 	@$(BIN)/python $(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/.product
 
-.venv-agents/.ready: tests/agent-requirements.txt | .venv-agents/bin/pip
+.venv-agents/.ready: tests/agent-requirements.txt client/pyproject.toml | .venv-agents/bin/pip
 	@echo "Installing the agent SDKs that the tests drive into .venv-agents."
-	@.venv-agents/bin/python $(INSTALL) --requirement $<
-	@.venv-agents/bin/python $(INSTALL) --no-deps --editable .
+	@.venv-agents/bin/python -m pip uninstall --quiet --yes toolpulse 2>/dev/null # it would hide the client
+	@.venv-agents/bin/python $(INSTALL) --requirement $< --editable ./client
+	@.venv-agents/bin/python -m pip check --quiet
 	@touch $@
 
 # The tests, with each dependency at the oldest release that pyproject.toml allows, and the rest at their newest.

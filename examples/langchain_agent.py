@@ -1,6 +1,6 @@
 """A LangChain agent whose search tool ToolPulse watches.
 
-    pip install langchain && pip install --no-deps .
+    pip install langchain ./client
     python examples/langchain_agent.py "When is high tide?"
 
 It runs offline, on a scripted model. For a real one, pass its name to `create_agent` in place of that.

@@ -1,6 +1,6 @@
 """An OpenAI Agents SDK agent with a watched tool, a tool that needs approval, and a budget of calls.
 
-    pip install openai-agents && pip install --no-deps .
+    pip install openai-agents ./client
     OPENAI_API_KEY=... python examples/openai_agents_agent.py "Refund order 17"
 
 OPENAI_BASE_URL points it at any other server of the Responses API.

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 
@@ -11,6 +12,14 @@ def main() -> None:
         from toolpulse.capture.stdio.wrapper import wrap
 
         wrap(sys.argv[2:])
+
+    from importlib.util import find_spec
+
+    from toolpulse.capture.handover import TRIED_VARIABLE, hand_over
+
+    if find_spec("toolpulse.cli") is None:
+        hand_over(sys.argv[1:])
+    os.environ.pop(TRIED_VARIABLE, None)
 
     # Loading libraries makes many objects and no garbage. Looking for some would slow each start by a sixth.
     gc.set_threshold(50_000)
