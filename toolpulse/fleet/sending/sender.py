@@ -25,8 +25,8 @@ from toolpulse.fleet.jetstream import setup
 from toolpulse.fleet.jetstream.connection import Connection, UnavailableError
 from toolpulse.fleet.jetstream.names import FORMAT_HEADER, ID_HEADER, Names
 from toolpulse.fleet.sending import batches
-from toolpulse.fleet.sending.masking import Masker
 from toolpulse.fleet.sending.routing import partition_of
+from toolpulse.profile.masking import Masker
 from toolpulse.spool.folder import make_private, read_note
 from toolpulse.spool.reader import SpoolReader
 from toolpulse.store.layout import Layout
