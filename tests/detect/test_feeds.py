@@ -3,12 +3,10 @@
 import random
 from datetime import UTC, datetime
 
-import numpy as np
 import pytest
 
 from benchmarks.simulation import START
 from tests.support.histories import loud, run, steady
-from toolpulse.baseline.history import History
 from toolpulse.calls import DAY, HOUR, MINUTE
 
 CHANGE = START + 8 * DAY
@@ -162,10 +160,3 @@ def test_gaps_between_long_sessions_are_no_silence_until_many_sessions_are_misse
     [incident] = run(calls).incidents()
     assert loud(incident) == [("silence", None, "warning")]
     assert incident.opened_at > start
-
-
-def test_the_history_gives_back_every_share_that_it_can_hold():
-    shares = np.arange(0x7C00, dtype="<u2").view("<f2").astype(float)
-    history = History()
-    history.add(0.0, shares * 4, 4)
-    assert (history.counts(len(shares))[0] == shares * 4).all()

@@ -33,6 +33,15 @@ def test_rows_go_to_the_folder_of_their_day(tmp_path):
     assert [file.parent.name for file in data_files(tmp_path)] == ["2026-05-19", "2026-05-20"]
 
 
+def test_the_small_days_of_a_long_recording_share_a_file(tmp_path):
+    days = pa.concat_tables([calls(2, start=START - age * DAY) for age in range(400)])
+    with open_store(tmp_path) as store:
+        store.commit({"calls": days})
+        assert query(tmp_path, "SELECT count(*) FROM calls") == [(800,)]
+        assert store.known_ids(ids := days["id"].to_pylist()[:2], START, START + 5) == set(ids)
+    assert len(data_files(tmp_path)) == 1
+
+
 def test_a_second_writer_is_told_who_holds_the_folder(tmp_path):
     with open_store(tmp_path), pytest.raises(ToolPulseError, match=f"process {os.getpid()}"):
         open_store(tmp_path).__enter__()
@@ -155,8 +164,9 @@ def test_a_day_of_live_commits_leaves_few_files_and_little_rewriting():
 
 def test_retention_counts_from_when_history_was_stored(tmp_path):
     now = time.time()
+    history = [calls(1, start=now - age * DAY) for age in (90, 80, 70)]
     with open_store(tmp_path, retention_days=2) as store:
-        store.commit({"calls": pa.concat_tables([calls(3, start=now - 90 * DAY), calls(2, start=now + DAY)])})
+        store.commit({"calls": pa.concat_tables([*history, calls(2, start=now + DAY)])})
         incidents.save(store.db, incident("done", resolved_at=START + HOUR))
         incidents.save(store.db, incident("open"))
         store.maintain(now + DAY)

@@ -60,6 +60,8 @@ class Correlation(msgspec.Struct):
             self.last = profile.evidence[:, previous].copy()
 
     def close(self, excluded: list[int]) -> None:
+        if not self.window_pairs:
+            return
         self.window = widened(self.window, max(excluded, default=0) + 1)
         self.window[:, excluded] = 0
         width = max(self.sums.shape[1], self.window.shape[1])

@@ -25,20 +25,23 @@ def _no_rates() -> Array:
 class KnownOutcomes(msgspec.Struct):
     # By cell: the highest share of a day's calls, or of 100 if a day had fewer.
     peaks: np.ndarray = msgspec.field(default_factory=_no_rates)
+    learned_until: float = 0.0
 
     def peak(self, signal: Signal, outcome: str | int | None) -> float:
         cell = None if outcome is None else signal.cells.get(outcome)
         return float(self.peaks[cell]) if cell is not None and cell < len(self.peaks) else 0.0
 
     def learn_leaving(self, layout: Layout, history: History, leaving: Array) -> None:
-        """`leaving` masks the oldest rows. They have had a week to be found bad, and were not."""
-        last = int(np.flatnonzero(leaving)[-1])
-        enough = int(np.searchsorted(history.calls.cumsum(), CALLS_FOR_A_RATE))
-        stop = max(last, enough, int(np.searchsorted(history.starts, history.starts[0] + DAY)) - 1) + 1
-        rows = widened(history.shares[:stop], layout.width).astype(np.float32) * history.calls[:stop, None]
-        counts = rows.sum(axis=0)
-        rates = counts / np.maximum(counts[layout.seen_of], CALLS_FOR_A_RATE) * rows[: last + 1].any(axis=0)
-        self.peaks = np.maximum(widened(self.peaks, layout.width), rates, dtype=np.float32)
+        """`leaving` masks the oldest rows. They have had about a week to be found bad, and were not."""
+        last = int(leaving.nonzero()[0][-1])
+        while history.starts[last] >= self.learned_until:
+            first = int(history.starts.searchsorted(self.learned_until))
+            enough = first + int(history.calls[first:].cumsum().searchsorted(CALLS_FOR_A_RATE)) + 1
+            day = slice(first, max(enough, int(history.starts.searchsorted(history.starts[first] + DAY))))
+            counts = history.rows(day, layout.width).sum(axis=0)
+            rates = counts / np.maximum(counts[layout.seen_of], CALLS_FOR_A_RATE)
+            self.peaks = np.maximum(widened(self.peaks, layout.width), rates, dtype=np.float32)
+            self.learned_until = float(history.ends[day][-1])
 
     def learn_healed(self, layout: Layout, healed: Iterable[Healed]) -> None:
         """What came and went without a page has been told once, and is no news after that."""

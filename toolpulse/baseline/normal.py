@@ -1,5 +1,6 @@
 """What is normal for one tool, fixed for the length of a window."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Final
 
@@ -17,13 +18,16 @@ TIME_TO_LEARN: Final = DAY
 
 
 class Baseline:
-    def __init__(self, layout: Layout, history: History, rows: Array, rho: Array, pin: Array | None) -> None:
-        """`rows` are the history's counts, and `pin` those of a pinned baseline."""
-        self.layout, self.rho = layout, rho
-        self.counts: Array = rows.sum(axis=0, dtype=float)
-        self.spans = _spans(rows[:, layout.seen_cell] > 0, history)
-        seen = self.counts[layout.seen_cell]
-        self.mature: Array = (seen >= CALLS_TO_LEARN - 0.5) & (self.spans >= TIME_TO_LEARN)
+    def __init__(self, layout: Layout, history: History, rho: Callable[[], Array], pin: Array | None) -> None:
+        """`pin` is the counts of a pinned baseline."""
+        self.layout, self._rho = layout, rho
+        self.counts = history.totals(layout.width)
+        self.span = (
+            float(history.starts[-1] + history.spans[-1] - history.starts[0]) if len(history.starts) else 0.0
+        )
+        self.mature: Array = self.counts[layout.seen_cell] >= CALLS_TO_LEARN - 0.5
+        if self.mature.any():
+            self.mature[self.mature.copy()] = history.seen_over(layout.seen_cell[self.mature], TIME_TO_LEARN)
         self.left_out = left_out(layout, self.counts, self.mature)
         self.mature &= ~self.left_out
         self.pinned = np.zeros(len(layout.signals), bool)
@@ -34,6 +38,11 @@ class Baseline:
             self.counts = np.where(self.pinned[layout.signal_of], pin, self.counts)
             self.mature |= self.pinned
         self.rates: Array = self.counts / np.maximum(self.counts[layout.seen_of], 1e-9)
+
+    @cached_property
+    def rho(self) -> Array:
+        """By signal. Most windows of a quiet tool never ask."""
+        return self._rho()
 
     @cached_property
     def tested(self) -> Array:
@@ -58,11 +67,3 @@ class Baseline:
         """How many calls are worth one independent call."""
         burst_size = self.traffic("crowding") / max(self.traffic("chains"), 1)
         return 1 + float(self.rho[signal.id]) * max(burst_size - 1, 0)
-
-
-def _spans(seen: Array, history: History) -> Array:
-    """For each signal, the time from the first row that saw it to the last."""
-    if not len(seen):
-        return np.zeros(seen.shape[1])
-    first, last = seen.argmax(axis=0), len(seen) - 1 - seen[::-1].argmax(axis=0)
-    return np.where(seen.any(axis=0), history.ends[last] - history.starts[first], 0.0)

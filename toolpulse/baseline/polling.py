@@ -1,7 +1,7 @@
-"""Tells a polled feed, whose answers repeat the same few records, from a tool whose every answer is a fresh draw.
+"""Tells a polled feed, whose answers repeat the same few records, from a tool whose answers are fresh draws.
 
-A signal's *turnover* is von Neumann's ratio over the history's rows: the mean squared difference between one row
-and the next, over that between any two. It is 1 where rows share no records, and nears 0 as records last longer.
+A signal's *turnover* is von Neumann's ratio over the history's rows: the mean squared difference between one
+row and the next, over that between any two. It is 1 where rows share no records, and nears 0 as they last.
 """
 
 from typing import Final
@@ -9,6 +9,7 @@ from typing import Final
 import msgspec
 import numpy as np
 
+from toolpulse.baseline.history import History
 from toolpulse.baseline.movement import jitters
 from toolpulse.baseline.normal import Baseline
 from toolpulse.paths import ANY_KEY, ITEM
@@ -36,12 +37,12 @@ class Polling(msgspec.Struct):
     fresh: set[int] = set()  # the signals of a polled tool that are drawn afresh for each answer
     due_in: int = 0  # windows
 
-    def close_window(self, baseline: Baseline, rows: Array, rhythm: Rhythm) -> None:
+    def close_window(self, baseline: Baseline, history: History, rhythm: Rhythm) -> None:
         self.due_in -= 1
-        if rhythm.varied or len(rows) < FEWEST_ROWS:
+        if rhythm.varied or len(history.starts) < FEWEST_ROWS:
             self.polled, self.fresh, self.due_in = False, set(), 0
         elif self.due_in <= 0:
-            self._measure(baseline, rows[-MOST_ROWS:])
+            self._measure(baseline, history.rows(slice(-MOST_ROWS, None), baseline.layout.width))
             self.due_in = MEASURED_EVERY
 
     def repeating(self, layout: Layout) -> Array:
@@ -62,7 +63,6 @@ class Polling(msgspec.Struct):
         between_any = layout.per_signal(((squares[1:] + squares[:-1]) * paired).sum(axis=0))
         changes = layout.per_signal(np.diff(rates, axis=0) ** 2 * paired)
         between_next, pairs = changes.sum(axis=0), (rows[1:, layout.seen_cell] > 0).sum(axis=0)
-        global R
         highest = 1 - POLLED_BELOW / len(rows) ** 0.5
         self.polled = bool(between_next.sum() <= highest * between_any.sum() + SMALLEST_CHANGE)
         changeable = (changes > SMALLEST_CHANGE).sum(axis=0) >= FRESH_CHANGES * np.maximum(pairs, FEWEST_ROWS)

@@ -105,7 +105,7 @@ class Detection:
         alarms = [a for detector in self.detectors.values() for a in detector.on_calls(view, call_range)]
         reports = OpenAlarms(view, self.detectors).open(alarms, call_range) if alarms else []
         state.correlation.observe(profile, start, stop)
-        sums = call_range.sums()
+        sums = call_range.totals
         state.window, state.lifetime = widened(state.window, width) + sums, call_range.before + sums
         state.window_calls += stop - start
         state.calls += stop - start
@@ -130,7 +130,7 @@ class Detection:
         state, history, end = self.state, self.history, window_end(self.state.clock)
         if not state.window_calls:
             return []
-        reports = self._open_alarms().close_window(end - WINDOW, time)
+        reports = self._open_alarms().close_window(end - WINDOW, time) if state.alarms else []
         layout = self.profiler.layout
         counts = widened(state.window, layout.width)
         for normal in state.past.filling():
@@ -142,11 +142,12 @@ class Detection:
         state.known.learn_healed(layout, state.past.healed)
         state.past.age(end)
         state.accepted = {name: kept for name, kept in state.accepted.items() if end - kept[0] < UNDO_WITHIN}
-        rows = history.counts(layout.width)
-        self._baseline = self._build_baseline(rows)
-        state.polling.close_window(self._baseline, rows, state.rhythm)
+        self._baseline = self._build_baseline()
+        state.polling.close_window(self._baseline, history, state.rhythm)
         view = self.view()
-        if alarms := [a for detector in self.detectors.values() for a in detector.on_close(view, rows, time)]:
+        if alarms := [
+            a for detector in self.detectors.values() for a in detector.on_close(view, counts, time)
+        ]:
             reports += OpenAlarms(view, self.detectors).open(alarms)
             self._exclude_alarmed()
         return reports
@@ -187,7 +188,7 @@ class Detection:
 
     def forget(self, since: float, until: float, findings: Iterable[str] = ()) -> None:
         """Drop what was learned in this time, and these findings, without a report."""
-        if since < self.history.starts.min(initial=inf) and until > self.state.first_seen:
+        if since < self.state.known.learned_until and until > self.state.first_seen:
             self.state.known = KnownOutcomes()  # it does not say when it saw what
         self.history.forget(since, until)
         for detector in self.detectors.values():
@@ -209,7 +210,7 @@ class Detection:
         alarmed = self._exclude_alarmed()
         window = widened(self.state.window, width).copy()
         window[alarmed] = 0
-        counts: Array = self.history.counts(width).sum(axis=0, dtype=float) + window
+        counts: Array = self.history.totals(width) + window
         layout, view = self.profiler.layout, self.view()
         for signal in (layout.signals[number] for number in {c.signal for c in self.state.past.normals}):
             for normal in view.new_normals(signal) if signal.seen != VOID else ():
@@ -247,7 +248,7 @@ class Detection:
     def view(self) -> ToolView:
         state, layout = self.state, self.profiler.layout
         if self._baseline is None or self._baseline.layout is not layout:
-            self._baseline = self._build_baseline(self.history.counts(layout.width))
+            self._baseline = self._build_baseline()
         who = (state.tool, state.environment, state.first_seen, state.last_call, state.calls)
         return ToolView(
             *who,
@@ -260,10 +261,10 @@ class Detection:
             state.known,
         )
 
-    def _build_baseline(self, rows: Array) -> Baseline:
+    def _build_baseline(self) -> Baseline:
         layout = self.profiler.layout
         pin = self.pinned.vector(layout) if self.pinned else None
-        return Baseline(layout, self.history, rows, self.state.correlation.rho(layout), pin)
+        return Baseline(layout, self.history, partial(self.state.correlation.rho, layout), pin)
 
     def _age_history(self, time: float) -> None:
         self.history.age(time, partial(self.state.known.learn_leaving, self.profiler.layout, self.history))

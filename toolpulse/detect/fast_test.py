@@ -115,7 +115,7 @@ class FastTestDetector(Detector):
         if seconds < 0:
             self.series_by_outcome = {}
 
-    def on_close(self, view: ToolView, rows: Array, time: float) -> Iterable[Alarm]:
+    def on_close(self, view: ToolView, window: Array, time: float) -> Iterable[Alarm]:
         self.series_by_outcome = {
             key: series
             for key, series in self.series_by_outcome.items()
@@ -125,7 +125,7 @@ class FastTestDetector(Detector):
 
     def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
         layout, settled = view.layout, None
-        for cell, hits in call_range.hits(np.flatnonzero(self.watched(view) & view.baseline.tested)):
+        for cell, hits in call_range.hits((self.watched(view) & view.baseline.tested).nonzero()[0]):
             signal, outcome = layout.signal(cell), layout.outcomes[cell]
             assert outcome is not None
             if any(a.signal == signal.id and a.recovery.outcome == outcome for a in view.alarms):
@@ -305,7 +305,7 @@ def _is_widespread(view: ToolView, signal: Signal, series: HitSeries, result: Sc
 
 
 def other_normal_rate(view: ToolView, signal: Signal, outcome: str | int, windows: Array) -> float:
-    """The highest rate that this time of day, this time last week, an accepted change or the past makes normal."""
+    """The highest rate that is normal: at this time of day, a week ago, since an accept, or long ago."""
     rates = [counts.get(outcome, 0) / max(counts.get(SEEN, 0), 1) for counts in view.new_normals(signal)]
     history = view.history
     if not view.baseline.pinned[signal.id]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Final
 
 import msgspec
@@ -117,6 +118,11 @@ class CallRange:
     stop: int
     before: Array  # every cell's count over the tool's earlier calls
 
+    @cached_property
+    def totals(self) -> Array:
+        """Each cell's count."""
+        return self.sums()
+
     def sums(self, after: int = -1) -> Array:
         """Each cell's count, over the calls past the position `after`."""
         sums: Array = self.profile.evidence[:, max(self.start, after + 1) : self.stop].sum(
@@ -131,11 +137,10 @@ class CallRange:
 
     def hits(self, cells: Array) -> Iterator[tuple[int, list[tuple[int, float]]]]:
         """For each of `cells` that occurs here: its positions, and its signal's running count at each."""
-        block = self.profile.evidence[cells, self.start : self.stop]
-        for row in np.flatnonzero(block.any(axis=1)).tolist():
-            cell = int(cells[row])
+        for cell in cells[self.totals[cells] > 0].tolist():
             seen = self.running(self.profile.layout.seen_of[cell])
-            yield cell, [(self.start + at, seen[at]) for at in np.flatnonzero(block[row]).tolist()]
+            places = self.profile.evidence[cell, self.start : self.stop].nonzero()[0].tolist()
+            yield cell, [(self.start + at, seen[at]) for at in places]
 
 
 class Detector(msgspec.Struct):
@@ -147,8 +152,8 @@ class Detector(msgspec.Struct):
         """Test each call. An alarm's `position` is the call that set it off."""
         return ()
 
-    def on_close(self, view: ToolView, rows: Array, time: float) -> Iterable[Alarm]:
-        """Test a finished window. `rows` are the history's counts, with that window as the last."""
+    def on_close(self, view: ToolView, window: Array, time: float) -> Iterable[Alarm]:
+        """Test a finished window, which has just joined the history. `window` is its counts, by cell."""
         return ()
 
     def on_idle(self, view: ToolView, since: float, until: float) -> Iterable[Alarm]:

@@ -48,11 +48,12 @@ class Surprise(NamedTuple):
 
 
 def score(hits: float, sessions: float, usual_hits: float, usual_sessions: float) -> float:
-    def ways(of: float, chosen: float) -> float:
-        return lgamma(of + 1) - lgamma(chosen + 1) - lgamma(max(of - chosen, 0) + 1)
+    pooled = _ways(sessions + usual_sessions, hits + usual_hits)
+    return pooled - _ways(sessions, hits) - _ways(usual_sessions, usual_hits)
 
-    pooled = ways(sessions + usual_sessions, hits + usual_hits)
-    return pooled - ways(sessions, hits) - ways(usual_sessions, usual_hits)
+
+def _ways(of: float, chosen: float) -> float:
+    return lgamma(of + 1) - lgamma(chosen + 1) - lgamma(max(of - chosen, 0) + 1)
 
 
 def sessions_to_notice(usual_sessions: int, usual_share: float = 0.0) -> int | None:
@@ -100,6 +101,8 @@ class SessionDetector(Detector):
         if np.count_nonzero(counts[-RECENT_SESSIONS:]) < FEWEST_HITS:
             return None
         hits = counts / np.maximum(answers, 1)
+        if _ways(np.count_nonzero(answers), float(hits.sum())) < NEW_SCORE:
+            return None  # no split could score more
         asked = np.array(
             [index for index in np.flatnonzero(answers).tolist() if sessions[index].start >= since]
         )

@@ -1,4 +1,4 @@
-"""Puts a shift in words. Each sentence sets two figures side by side, and they differ in the way that it says."""
+"""Puts a shift in words. Each sentence gives two figures, which differ in the way that it says."""
 
 from itertools import accumulate
 from math import ceil, log2
@@ -51,7 +51,7 @@ def _shift_of(view: ToolView, alarm: Alarm) -> Shift | None:
 
 
 def describe_shift(who: str, aspect: Aspect, now: Counts, usual: Counts, many: bool = False) -> Shift | None:
-    """None if the counts differ in no way that can be stated. `many` is for a field that a call holds many of."""
+    """None if the counts differ in no way that can be stated. `many`: a call holds the field many times."""
     p, q = shares(now), shares(usual)
     if not p or not q:
         return None

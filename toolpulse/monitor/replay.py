@@ -15,6 +15,7 @@ from toolpulse.monitor.monitor import Monitor, open_monitor
 from toolpulse.store.sqlite import counters, incidents
 
 COMMIT_EVERY_CALLS: Final = 100_000
+COMMIT_EVERY_OUTCOMES: Final = 300_000  # rows, which sparse traffic makes by the hundred for each call
 
 
 @dataclass
@@ -41,7 +42,8 @@ def replay(
         monitor.follow_actions()
         for batch in batches(recorded(files, monitor.decoder, on_problem, on_progress)):
             called |= _take_in(monitor, batch, result)
-            if monitor.changes.rows.calls >= COMMIT_EVERY_CALLS:
+            rows = monitor.changes.rows
+            if rows.calls >= COMMIT_EVERY_CALLS or rows.outcomes >= COMMIT_EVERY_OUTCOMES:
                 monitor.commit()
         monitor.changes.add(pipeline.finish(sorted(called)))
         result.tools = {tool for tool, _ in called}

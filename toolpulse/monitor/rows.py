@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from toolpulse.calls import UNKNOWN, Call
+from toolpulse.calls import UNKNOWN, WINDOW, Call
 from toolpulse.profile import bins
-from toolpulse.profile.arrays import Array, widened
+from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import PROFILE_VERSION, Profile
 from toolpulse.profile.replies import ERROR_TEXT
@@ -25,11 +25,20 @@ _COPIED: Final = [name for name in TABLES["calls"].schema.names if name in Call.
 _LABELS: Final = ("side", "field", "aspect")
 
 
+class Outcomes(NamedTuple):
+    """Some counts of one tool, each with its window and its cell."""
+
+    windows: Array
+    cells: Array
+    counts: Array
+
+
 class Rows:
     def __init__(self) -> None:
         self._columns: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        # By vocabulary, which numbers the cells: its tool, its latest layout, and each window's counts.
-        self._outcomes: dict[int, tuple[tuple[str, str], Layout, dict[float, Array]]] = {}
+        # By vocabulary, which numbers the cells: its tool, its latest layout, and its counts.
+        self._outcomes: dict[int, tuple[tuple[str, str], Layout, list[Outcomes]]] = {}
+        self.outcomes = 0  # how many rows they may make
 
     @property
     def calls(self) -> int:
@@ -64,18 +73,17 @@ class Rows:
         about = {"time": call.time, "tool": call.tool, "environment": call.environment}
         self._append("examples", about | bodies | {"shape_hash": _hex(shape), "call_id": call.id})
 
-    def add_outcomes(self, key: tuple[str, str], layout: Layout, windows: dict[float, Array]) -> None:
-        _, _, held = self._outcomes.get(id(layout.vocabulary), (key, layout, {}))
-        for window, sums in windows.items():
-            held[window] = widened(held[window], len(sums)) + sums if window in held else sums.astype(float)
-        self._outcomes[id(layout.vocabulary)] = key, layout, held
+    def add_outcomes(self, key: tuple[str, str], layout: Layout, windows: Array, counts: Array) -> None:
+        """`counts` has a row for each of the windows, by cell."""
+        rows, cells = np.nonzero(counts * _labels_of(layout).stored)
+        self._hold(key, layout, [Outcomes(windows[rows], cells, counts[rows, cells])])
 
     def extend(self, later: "Rows") -> None:
         for table, columns in later._columns.items():
             for name, values in columns.items():
                 self._columns[table][name] += values
         for outcomes in later._outcomes.values():
-            self.add_outcomes(*outcomes)
+            self._hold(*outcomes)
 
     def frames(self) -> dict[str, pa.Table]:
         outcomes = [_outcomes(*each) for each in self._outcomes.values()]
@@ -86,6 +94,12 @@ class Rows:
                 {name: _column(values, types.field(name).type) for name, values in columns.items()}
             )
         return frames
+
+    def _hold(self, key: tuple[str, str], layout: Layout, parts: list[Outcomes]) -> None:
+        _, _, held = self._outcomes.get(id(layout.vocabulary), (key, layout, []))
+        held += parts
+        self._outcomes[id(layout.vocabulary)] = key, layout, held
+        self.outcomes += sum(len(part.cells) for part in parts)
 
     def _append(self, table: str, values: dict[str, Any]) -> None:
         for name, value in values.items():
@@ -117,12 +131,23 @@ class Labels:
 _labels: Final = WeakKeyDictionary[Layout, Labels]()  # making them would be most of a quiet commit's work
 
 
-def _outcomes(key: tuple[str, str], layout: Layout, windows: dict[float, Array]) -> pa.Table:
+def _labels_of(layout: Layout) -> Labels:
     labels = _labels[layout] = _labels.get(layout) or Labels(layout)
-    counts = np.array([widened(sums, len(labels.stored)) for sums in windows.values()]) * labels.stored
-    rows, cells = np.nonzero(counts)
-    frame = labels.of(cells).append_column("calls", pa.array(counts[rows, cells]))
-    frame = frame.append_column("window_start", _times(np.array(list(windows))[rows]))
+    return labels
+
+
+def _outcomes(key: tuple[str, str], layout: Layout, parts: list[Outcomes]) -> pa.Table:
+    windows, cells, counts = map(np.concatenate, zip(*parts, strict=True))
+    places, merged = np.unique(
+        (windows // WINDOW).astype(np.int64) * layout.width + cells, return_inverse=True
+    )
+    windows, cells = np.divmod(places, layout.width)
+    frame = (
+        _labels_of(layout)
+        .of(cells)
+        .append_column("calls", pa.array(np.bincount(merged, counts), pa.float64()))
+    )
+    frame = frame.append_column("window_start", _times(windows * WINDOW))
     for name, value in {"tool": key[0], "environment": key[1], "profile_version": PROFILE_VERSION}.items():
         frame = frame.append_column(name, pa.repeat(value, len(cells)))
     return frame

@@ -181,7 +181,9 @@ class Tool:
         order = np.argsort(windows, kind="stable")
         starts = np.flatnonzero(np.diff(windows[order], prepend=-np.inf))
         in_order = bool((np.diff(windows) >= 0).all())
-        counts = np.add.reduceat(profile.counts if in_order else profile.counts[:, order], starts, axis=1).T
+        counts = np.add.reduceat(profile.counts if in_order else profile.counts[:, order], starts, axis=1)
+        counts = np.ascontiguousarray(counts.T)
+        rows.add_outcomes(self.key, profile.layout, windows[order[starts]], counts)
         extras = np.array(
             [
                 (call.skipped is not None, call.duration_ms or 0, found.empty)
@@ -197,7 +199,6 @@ class Tool:
         ):
             members = order[start:stop]
             window = float(windows[members[0]])
-            rows.add_outcomes(self.key, profile.layout, {window: sums})
             totals = {name: round(float(sums[cell])) for name, cell in cells.items()}
             totals |= {
                 "calls": len(members),

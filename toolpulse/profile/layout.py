@@ -55,6 +55,8 @@ class Layout:
 
     def per_signal(self, by_cell: Array, axis: int = -1) -> Array:
         """Sum each signal's cells."""
+        if by_cell.ndim == 1:
+            return np.bincount(self.signal_of, by_cell, len(self.signals))
         cells_first = by_cell.swapaxes(0, axis)
         sums: Array = self._membership @ cells_first.reshape(self.width, -1)
         return sums.reshape(len(self.signals), *cells_first.shape[1:]).swapaxes(0, axis)
@@ -66,6 +68,11 @@ class Layout:
 
         columns = (self.signal_of.astype(np.int32), np.arange(self.width + 1, dtype=np.int32))
         return csc_array((np.ones(self.width, np.float32), *columns), (len(self.signals), self.width))
+
+    @cached_property
+    def by_signal(self) -> Array:
+        """All cells, with those of one signal together. Its cell for sightings leads them."""
+        return np.argsort(self.signal_of, kind="stable")
 
     @cached_property
     def binned(self) -> Array:
@@ -99,6 +106,10 @@ class Layout:
     def rows(self) -> list[Field]:
         """The arrays that have columns."""
         return [field for field in self.vocabulary.fields if field.row_width > 0 and field.retired is None]
+
+    @cached_property
+    def births(self) -> list[float]:
+        return sorted(field.born for field in self.vocabulary.fields)
 
     @cached_property
     def birth_windows(self) -> set[float]:

@@ -1,5 +1,6 @@
 """Fields that are new. They break nothing, so they are notices, and end as they begin."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import ClassVar, Final
 
@@ -16,9 +17,11 @@ class AdditionDetector(Detector):
     name: ClassVar[str] = "additions"
     known_until: float = 0.0
 
-    def on_close(self, view: ToolView, rows: Array, time: float) -> Iterator[Alarm]:
+    def on_close(self, view: ToolView, window: Array, time: float) -> Iterator[Alarm]:
         since, self.known_until = self.known_until, time
-        vocabulary, baseline = view.layout.vocabulary, view.baseline
+        vocabulary, baseline, births = view.layout.vocabulary, view.baseline, view.layout.births
+        if bisect_left(births, since) == bisect_left(births, time):
+            return
         fields = vocabulary.fields
         spoken_for = {alarm.finding.after for alarm in view.alarms}
         new = [

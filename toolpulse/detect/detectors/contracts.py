@@ -86,7 +86,7 @@ class ContractDetector(Detector):
         record.raised = not (clean and end - record.last_time >= HEALING_TIME)
         return not record.raised
 
-    def on_close(self, view: ToolView, rows: Array, time: float) -> Iterable[Alarm]:
+    def on_close(self, view: ToolView, window: Array, time: float) -> Iterable[Alarm]:
         self.records = {
             k: r for k, r in self.records.items() if r.raised or time - r.last_time < RECORD_MEMORY
         }

@@ -6,7 +6,7 @@ from typing import ClassVar, Final, NamedTuple
 
 import numpy as np
 
-from toolpulse.baseline.counts import SEEN, Counts, counts_of, shares
+from toolpulse.baseline.counts import SEEN, Counts, shares
 from toolpulse.baseline.movement import persistence_effect
 from toolpulse.baseline.polling import DISTRIBUTED
 from toolpulse.calls import DAY, HOUR, WINDOW
@@ -31,15 +31,15 @@ PEAK_MEMORY: Final = 15 * DAY
 MOST_DEGREES: Final = 256
 
 
-class Pools(NamedTuple):
-    """Arrays with a row for each pool of the latest windows."""
+class Pool(NamedTuple):
+    """One signal, in a pool of the latest windows."""
 
-    members: Array  # which rows of the history it holds
-    sample: Array  # by cell
-    usual: Array  # by cell, over all the other rows
-    divergence: Array  # by signal
-    noise: Array  # by signal: the divergence that a χ² of 1 stands for
-    degrees: Array  # by signal
+    rows: Array  # of the history
+    sample: Counts
+    usual: Counts  # over all the other rows
+    divergence: float
+    noise: float  # the divergence that a χ² of 1 stands for
+    degrees: int
 
 
 class DivergenceDetector(ShiftDetector):
@@ -52,90 +52,75 @@ class DivergenceDetector(ShiftDetector):
     def strength(self, time: float) -> float:
         return self.score
 
-    def on_close(self, view: ToolView, rows: Array, time: float) -> Iterator[Alarm]:
+    def on_close(self, view: ToolView, window: Array, time: float) -> Iterator[Alarm]:
         layout, self.divergence, self.score = view.layout, 0.0, 0.0
-        testable = layout.signals_with(*DISTRIBUTED) & (rows[-1, layout.seen_cell] > 0)
-        testable[[alarm.signal for alarm in view.alarms]] = False
-        testable &= ~view.polling.repeating(layout)
-        testable &= (
-            layout.per_signal(rows.any(axis=0) * layout.is_outcome * 1.0) > 1
-        )  # one outcome can't diverge
+        totals = view.history.totals(layout.width)
+        testable = layout.signals_with(*DISTRIBUTED) & (window[layout.seen_cell] > 0)
+        testable &= (totals[layout.seen_cell] > FEWEST_BASELINE_CALLS) & ~view.polling.repeating(layout)
+        for alarm in view.alarms:
+            testable[alarm.signal] = False
+        testable &= layout.per_signal((totals > 0) & layout.is_outcome) > 1  # one outcome can't diverge
         if not testable.any():
             return
-        pools = _pools(view, rows)
-        known = testable & (pools.usual[:, layout.seen_cell] >= FEWEST_BASELINE_CALLS)
-        chance = quantiles(NOTABLE_CHANCE)[pools.degrees] * pools.noise
-        notable = known & (pools.divergence > np.maximum(chance, LEAST_DIVERGENCE / PEAK_FACTOR))
-        for number in np.flatnonzero(notable.any(axis=0)).tolist():
-            signal = layout.signals[number]
-            alarm = self._test(view, rows, time, signal, pools, np.flatnonzero(notable[:, number]))
-            if alarm and self.can_describe(view, alarm):
-                yield alarm
+        for signal, pools in _notable_pools(view, testable, totals):
+            if (found := self._test(view, window, time, signal, pools)) and self.can_describe(view, found):
+                yield found
 
     def _test(
-        self, view: ToolView, rows: Array, time: float, signal: Signal, pools: Pools, notable: Array
+        self, view: ToolView, window: Array, time: float, signal: Signal, pools: list[Pool]
     ) -> Alarm | None:
-        cells, best = list(signal.cells.values()), None
+        best = None
         peaks = {
             key: peak for key, peak in self.peaks.get(signal.id, {}).items() if time - key[0] < PEAK_MEMORY
         }
-        for pool in notable.tolist():
-            sample, usual = counts_of(signal, pools.sample[pool]), counts_of(signal, pools.usual[pool])
-            windows = view.history.starts[pools.members[pool]]
+        for pool in pools:
+            sample, usual, windows = pool.sample, pool.usual, view.history.starts[pool.rows]
             if view.past.changed_since(signal.id, windows[0] + WINDOW) or not is_material(
                 view, signal, sample, usual
             ):
                 continue
-            others = _other_normals(view, rows, signal, windows)
-            value = min([float(pools.divergence[pool, signal.id]), *(_kl(sample, other) for other in others)])
+            value = min(
+                [pool.divergence, *(_kl(sample, other) for other in _other_normals(view, signal, windows))]
+            )
             size = int(sample[SEEN]).bit_length()
             before = min(windows[0], time - PEAK_LAG) - PEAK_BUCKET
             earlier = [peak for (when, other), peak in peaks.items() if when <= before and other >= size - 1]
-            chance = quantiles(ALARM_CHANCE)[pools.degrees[pool, signal.id]] * pools.noise[pool, signal.id]
+            chance = quantiles(ALARM_CHANCE)[pool.degrees] * pool.noise
             chance *= persistence_effect(view.baseline, signal, shares(usual))
             threshold = max(LEAST_DIVERGENCE, float(chance), PEAK_FACTOR * max(earlier, default=0.0))
-            weights = _log_ratios(pools.sample[pool, cells], pools.usual[pool, cells])
-            if view.baseline.mature[signal.id] and rows[-1, cells] @ weights > 0:
+            if (
+                view.baseline.mature[signal.id]
+                and window[list(signal.cells.values())] @ _log_ratios(signal, pool) > 0
+            ):
                 self.divergence, self.score = max(self.divergence, value), max(self.score, value / threshold)
                 if value > threshold and (best is None or value / threshold > best[0] / best[1]):
-                    best = (value, threshold, pool, weights)
+                    best = (value, threshold, pool)
             key = (time // PEAK_BUCKET * PEAK_BUCKET, size)
             peaks[key] = max(peaks.get(key, 0.0), value)
         self.peaks[signal.id] = peaks
-        return self._alarm(view, rows, time, signal, pools, *best) if best else None
+        return self._alarm(view, time, signal, *best) if best else None
 
     def _alarm(
-        self,
-        view: ToolView,
-        rows: Array,
-        time: float,
-        signal: Signal,
-        pools: Pools,
-        value: float,
-        threshold: float,
-        pool: int,
-        weights: Array,
+        self, view: ToolView, time: float, signal: Signal, value: float, threshold: float, pool: Pool
     ) -> Alarm:
-        history, recent = view.history, np.flatnonzero(pools.members[-1])
-        evidence = (rows[recent][:, list(signal.cells.values())] @ weights)[::-1].cumsum()[::-1]
-        since = recent[len(recent) - 1 - int(evidence[::-1].argmax()) :]
+        history = view.history
+        recent = np.flatnonzero(history.spans == WINDOW)
+        evidence = history.columns(list(signal.cells.values()), recent) @ _log_ratios(signal, pool)
+        since = recent[-1 - int(evidence[::-1].cumsum().argmax()) :]
         onset = float(history.starts[since[0]])
         kind = "latency" if signal.aspect is Aspect.LATENCY else "distribution"
         alarm = view.alarm(self, kind, onset, time, signal)
         alarm.onset_call -= round(history.calls[since].sum())
-        usual = counts_of(signal, rows[history.ends <= onset].sum(axis=0)) or counts_of(
-            signal, pools.usual[pool]
-        )
-        alarm.usual, alarm.recovery.normal = usual, shares(usual)
-        alarm.recovery.bad = counts_of(signal, rows[since].sum(axis=0))
+        alarm.usual = history.counts_of(signal, history.ends <= onset) or pool.usual
+        alarm.recovery.normal, alarm.recovery.bad = shares(alarm.usual), history.counts_of(signal, since)
         alarm.finding.evidence = {
             "test": "kl",
             "aspect": STORED_AS[signal.aspect],
             "divergence": round(value, 2),
             "threshold": round(threshold, 2),
-            "windows": int(pools.members[pool].sum()),
-            "calls": round(float(pools.sample[pool, signal.seen])),
-            "baseline_calls": round(usual[SEEN]),
+            "windows": len(pool.rows),
+            "calls": round(pool.sample[SEEN]),
+            "baseline_calls": round(alarm.usual[SEEN]),
             "rho": round(float(view.baseline.rho[signal.id]), 2),
         }
         self.peaks[signal.id] = {
@@ -144,33 +129,52 @@ class DivergenceDetector(ShiftDetector):
         return alarm
 
 
-def _pools(view: ToolView, rows: Array) -> Pools:
+def _notable_pools(view: ToolView, testable: Array, totals: Array) -> Iterator[tuple[Signal, list[Pool]]]:
+    """Screens all the signals of the mask at once. Each array has a row for each size of pool."""
     layout, history = view.layout, view.history
-    recent = history.spans == WINDOW
-    age = np.cumsum(recent[::-1])[::-1]
-    lengths = np.array(sorted({min(length, int(age[0])) for length in POOLS}))
-    members = recent & (age <= lengths[:, None])
-    # Running sums rather than a matrix product, whose threads would fight the proxy for the processor.
-    latest = rows[recent]
-    older = np.concatenate([rows[~recent].sum(axis=0, keepdims=True), latest]).cumsum(axis=0)
-    sample, usual = latest[::-1].cumsum(axis=0)[lengths - 1], older[len(latest) - lengths]
-    outcomes = np.array([sample, usual]) * layout.is_outcome
-    p, q = outcomes / np.maximum(layout.per_signal(outcomes), 1e-9)[..., layout.signal_of]
-    calls, usual_calls = np.maximum(sample[:, layout.seen_cell], 1), np.maximum(usual[:, layout.seen_cell], 1)
-    mixing = _smoothing(usual_calls)[:, layout.signal_of]
-    terms = p * np.log((p + 1e-12) / ((1 - mixing) * q + mixing * p + 1e-12))
-    divergence, present = layout.per_signal(np.array([terms, (p > 0) | (q > SMOOTHING)]))
+    cells = layout.by_signal[(testable[layout.signal_of] & (totals > 0))[layout.by_signal]]
+    is_outcome = layout.is_outcome[cells]
+    seen, owner = (~is_outcome).nonzero()[0], (~is_outcome).cumsum() - 1  # by signal, and by cell
+    numbers = layout.signal_of[cells[seen]]
+    recent = (history.spans == WINDOW).nonzero()[0]
+    lengths = np.array(sorted({min(length, len(recent)) for length in POOLS}))
     traffic = layout.vocabulary.call_signal(Aspect.TRAFFIC).cells
-    burst_size = sample[:, traffic["crowding"]] / np.maximum(sample[:, traffic["chains"]], 1)
-    design_effect = 1 + view.baseline.rho * np.maximum(np.minimum(burst_size[:, None], calls) - 1, 0)
-    noise = design_effect * (1 / calls + 1 / usual_calls) / 2
-    return Pools(members, sample, usual, divergence, noise, np.clip(present - 1, 1, MOST_DEGREES).astype(int))
+    latest = history.columns(np.append(cells, (traffic["crowding"], traffic["chains"])), recent[::-1])
+    sums = latest.cumsum(axis=0)[lengths - 1]
+    sample, burst_size = sums[:, :-2], sums[:, -2] / np.maximum(sums[:, -1], 1)
+    usual = totals[cells] - sample
+    outcomes = np.array([sample, usual]) * is_outcome
+    p, q = outcomes / np.maximum(np.add.reduceat(outcomes, seen, axis=2), 1e-9).take(owner, axis=2)
+    calls, usual_calls = np.maximum(sample[:, seen], 1), np.maximum(usual[:, seen], 1)
+    mixing = _smoothing(usual_calls).take(owner, axis=1)
+    terms = p * np.log((p + 1e-12) / ((1 - mixing) * q + mixing * p + 1e-12))
+    divergence = np.add.reduceat(terms, seen, axis=1)
+    notable = (usual_calls >= FEWEST_BASELINE_CALLS) & (divergence > LEAST_DIVERGENCE / PEAK_FACTOR)
+    if not notable.any():
+        return
+    present = np.add.reduceat((p > 0) | (q > SMOOTHING), seen, axis=1, dtype=np.intp)
+    degrees = np.minimum(np.maximum(present - 1, 1), MOST_DEGREES)
+    noise = (1 / calls + 1 / usual_calls) / 2
+    if burst_size.max() > 1:
+        noise *= 1 + view.baseline.rho[numbers] * np.maximum(np.minimum(burst_size[:, None], calls) - 1, 0)
+    notable &= divergence > quantiles(NOTABLE_CHANCE)[degrees] * noise
+    for place in notable.any(axis=0).nonzero()[0].tolist():
+        own, pools = (owner == place).nonzero()[0], []
+        names = [SEEN if (name := layout.outcomes[cell]) is None else name for cell in cells[own].tolist()]
+        for size in notable[:, place].nonzero()[0].tolist():
+            now, before = (
+                {name: count for name, count in zip(names, side[size, own].tolist(), strict=True) if count}
+                for side in (sample, usual)
+            )
+            figures = float(divergence[size, place]), float(noise[size, place]), int(degrees[size, place])
+            pools.append(Pool(recent[-lengths[size] :], now, before, *figures))
+        yield layout.signals[numbers[place]], pools
 
 
-def _other_normals(view: ToolView, rows: Array, signal: Signal, windows: Array) -> list[Counts]:
+def _other_normals(view: ToolView, signal: Signal, windows: Array) -> list[Counts]:
     """This time of day, this time last week and accepted changes: matching any of them is normal."""
     masks = (view.history.same_time_of_day(windows), view.history.same_time_last_week(windows))
-    earlier = [counts_of(signal, rows[mask].sum(axis=0)) for mask in masks]
+    earlier = [view.history.counts_of(signal, mask) for mask in masks]
     return [c for c in earlier if c.get(SEEN, 0) >= FEWEST_REFERENCE_CALLS] + view.new_normals(signal)
 
 
@@ -188,8 +192,11 @@ def _kl(sample: Counts, usual: Counts) -> float:
     return float(sum(terms))
 
 
-def _log_ratios(sample: Array, usual: Array) -> Array:
+def _log_ratios(signal: Signal, pool: Pool) -> Array:
     """How much likelier each outcome is in the sample."""
+    sample, usual = (
+        np.array([side.get(name, 0.0) for name in signal.cells]) for side in (pool.sample, pool.usual)
+    )
     ratios: Array = np.log((sample / sample.sum() + SMOOTHING) / (usual / usual.sum() + SMOOTHING))
     return ratios
 

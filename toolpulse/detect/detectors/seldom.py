@@ -39,7 +39,7 @@ class SeldomDetector(SessionDetector):
         return np.flatnonzero(self.sample.counts(_ANSWER))
 
     def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
-        busy = view.baseline.traffic("bursts") >= BUSY_BURSTS and view.baseline.spans.max() >= 2 * DAY
+        busy = view.baseline.traffic("bursts") >= BUSY_BURSTS and view.baseline.span >= 2 * DAY
         if not busy or any(alarm.detector == self.name for alarm in view.alarms):
             yield from super().on_calls(view, call_range)
         elif self.sample.sessions:

@@ -12,7 +12,7 @@ from toolpulse.wording import duration
 SHORTEST_SILENCE: Final = 30 * MINUTE
 GAP_FACTOR: Final = 1.5
 EXPECTED_CALLS: Final = 100
-# Where calls come in long sessions, a usual gap stands for one session's calls. None of 14 comes once in a million.
+# Where calls come in long sessions, a usual gap stands for one of them. To miss 14 is a chance of 1e-6.
 EXPECTED_SESSIONS: Final = 14
 GAPS_FOR_A_HABIT: Final = 3  # so that one odd gap does not count as the usual one
 GAP_MEMORY: Final = 28 * DAY

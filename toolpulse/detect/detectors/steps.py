@@ -1,7 +1,7 @@
 """Values of a polled feed that all changed at once.
 
-The world changes a feed's records one by one, or replaces them, and may take its values anywhere in time. A change
-in the tool rewrites the same records from one poll to the next, and then stays.
+The world changes a feed's records one by one, or replaces them, and may take its values anywhere in time. A
+change in the tool rewrites the same records from one poll to the next, and then stays.
 """
 
 from collections.abc import Iterator
@@ -33,35 +33,39 @@ SAME_SIZE_WITHIN: Final = 1.0
 class StepDetector(ShiftDetector):
     name: ClassVar[str] = "steps"
 
-    def on_close(self, view: ToolView, rows: Array, time: float) -> Iterator[Alarm]:
-        layout = view.layout
+    def on_close(self, view: ToolView, window: Array, time: float) -> Iterator[Alarm]:
+        layout, history = view.layout, view.history
         types = layout.vocabulary.root("response").signals.get(Aspect.TYPE)
-        if not view.polling.polled or types is None or not rows[-1, types.seen]:
+        if not view.polling.polled or types is None or not window[types.seen]:
             return
-        places = np.flatnonzero(rows[:, types.seen])[-ROWS:]
-        if len(places) < ROWS:
+        places = history.columns([types.seen]).nonzero()[0][-ROWS:]
+        if len(places) < ROWS or places[-1] != len(history.starts) - 1:
             return
-        latest = rows[places]
+        latest = history.rows(places, layout.width)
         testable = view.polling.repeating(layout) & view.baseline.mature & ~layout.signals_with(Aspect.VALUE)
-        testable &= (latest[:, layout.seen_cell] > 0).all(axis=0)
-        testable[[alarm.signal for alarm in view.alarms]] = False
-        rates = latest / np.maximum(latest[:, layout.seen_of], 1e-9)
-        lost = layout.per_signal(np.maximum(rates[0] - rates[2:], 0).T, axis=0).min(axis=1)
+        testable &= latest.take(layout.seen_cell, axis=1).all(axis=0)
+        for alarm in view.alarms:
+            testable[alarm.signal] = False
+        rates = latest / np.maximum(latest.take(layout.seen_of, axis=1), 1e-9)
+        for lost in np.maximum(rates[0] - rates[2:], 0):
+            testable &= layout.per_signal(lost) >= LEAST_MOVED
+        if not testable.any():
+            return
         passing = layout.per_signal(rates[1] * ~rates[[0, 2, 3]].any(axis=0))
-        for number in np.flatnonzero(testable & (lost >= LEAST_MOVED) & (passing < PASSING_SHARE)).tolist():
-            signal, earlier = layout.signals[number], rows[: places[0] + 1]
-            if not view.past.changed_since(signal.id, float(view.history.starts[places[0]])) and (
+        for number in np.flatnonzero(testable & (passing < PASSING_SHARE)).tolist():
+            signal, earlier = layout.signals[number], slice(places[0] + 1)
+            if not view.past.changed_since(signal.id, float(history.starts[places[0]])) and (
                 _has_leapt(view, signal, earlier, latest)
                 if signal.aspect in BINNED
                 else _has_lost_an_outcome(view, signal, earlier, latest)
             ):
-                yield from self._alarm(view, signal, rows, places, time)
+                yield from self._alarm(view, signal, latest, places, time)
 
     def _alarm(
-        self, view: ToolView, signal: Signal, rows: Array, places: Array, time: float
+        self, view: ToolView, signal: Signal, latest: Array, places: Array, time: float
     ) -> Iterator[Alarm]:
         history, cells = view.history, list(signal.cells.values())
-        before, between, after = (rows[row, cells] / rows[row, signal.seen] for row in places[:3])
+        before, between, after = (row[cells] / row[signal.seen] for row in latest[:3])
         first = (
             places[2]
             if np.abs(between - before).sum() < LEAST_MOVED * np.abs(after - before).sum()
@@ -69,16 +73,16 @@ class StepDetector(ShiftDetector):
         )
         alarm = view.alarm(self, "distribution", float(history.starts[first]), time, signal)
         alarm.onset_call -= round(history.calls[first:].sum())
-        alarm.usual = counts_of(signal, rows[places[0]])
+        alarm.usual = counts_of(signal, latest[0])
         alarm.recovery.normal = shares(alarm.usual)
-        alarm.recovery.bad = counts_of(signal, rows[places[2] :].sum(axis=0))
+        alarm.recovery.bad = counts_of(signal, latest[2:].sum(axis=0))
         alarm.finding.evidence = {"test": "step", "aspect": STORED_AS[signal.aspect]}
-        alarm.finding.evidence["records"] = round(_records(view, view.layout.field(signal), rows[places[0]]))
+        alarm.finding.evidence["records"] = round(_records(view, view.layout.field(signal), latest[0]))
         if self.can_describe(view, alarm):
             yield alarm
 
 
-def _has_leapt(view: ToolView, signal: Signal, earlier: Array, latest: Array) -> bool:
+def _has_leapt(view: ToolView, signal: Signal, earlier: slice, latest: Array) -> bool:
     before, _, *after = (shares(counts_of(signal, row)) for row in latest)
     field, aspect = view.layout.field(signal), signal.aspect
     start, (middle, end) = centre(before), map(centre, after)
@@ -88,19 +92,19 @@ def _has_leapt(view: ToolView, signal: Signal, earlier: Array, latest: Array) ->
     if aspect is Aspect.LENGTH and not is_prose(view, field):
         return False
     if aspect is Aspect.COUNT and end < start and ITEM not in field.path:
-        sizes = [int(n) for n in shares(counts_of(signal, earlier.sum(axis=0)))]
+        sizes = [int(n) for n in shares(view.history.counts_of(signal, earlier))]
         telling = _size(before) >= MANY_RECORDS and max(sizes) - min(sizes) <= SAME_SIZE_WITHIN
     elif _same_records(view, field, latest):
         telling = end < start if aspect is Aspect.LENGTH else is_scaled(before, after[-1])
         telling |= not end and 0 not in before
     else:
         telling = aspect is Aspect.NUMBER and bool(end) and _is_unheard_of(view, signal, earlier, after[-1])
-    return telling and step >= STEP_FACTOR * _largest_step(signal, earlier)
+    return telling and step >= STEP_FACTOR * _largest_step(view, signal, earlier)
 
 
-def _is_unheard_of(view: ToolView, signal: Signal, earlier: Array, after: Counts) -> bool:
+def _is_unheard_of(view: ToolView, signal: Signal, earlier: slice, after: Counts) -> bool:
     """Whether the values lie far outside all that healthy traffic has ever shown."""
-    shown = earlier[:, list(signal.cells.values())].any(axis=0).tolist()
+    shown = view.history.columns(list(signal.cells.values()), earlier).any(axis=0).tolist()
     known = [
         abs(int(number))
         for number, in_baseline in zip(signal.cells, shown, strict=True)
@@ -110,8 +114,8 @@ def _is_unheard_of(view: ToolView, signal: Signal, earlier: Array, after: Counts
     return sum(share for n, share in after.items() if n and not low < abs(int(n)) < high) >= OUTSIDE_SHARE
 
 
-def _largest_step(signal: Signal, earlier: Array) -> float:
-    rows = earlier[:, list(signal.cells.values())]
+def _largest_step(view: ToolView, signal: Signal, earlier: slice) -> float:
+    rows = view.history.columns(list(signal.cells.values()), earlier)
     rows, numbers = rows[rows.any(axis=1)], np.abs(list(signal.cells))
     centres = (rows * numbers).sum(axis=1) / np.maximum((rows * (numbers > 0)).sum(axis=1), 1e-9)
     if signal.aspect is not Aspect.COUNT and len(signal.cells) > 1 and (centres == 0).any():
@@ -119,13 +123,14 @@ def _largest_step(signal: Signal, earlier: Array) -> float:
     return float(np.abs(np.diff(centres)).max(initial=0.0))
 
 
-def _has_lost_an_outcome(view: ToolView, signal: Signal, earlier: Array, latest: Array) -> bool:
-    """Whether a long list no longer shows a type, a format, a flag or a field that it has never been without."""
+def _has_lost_an_outcome(view: ToolView, signal: Signal, earlier: slice, latest: Array) -> bool:
+    """Whether a long list has lost a type, a format, a flag or a field that it was never without."""
     cells = [cell for outcome, cell in signal.cells.items() if outcome not in ("null", "absent", "empty")]
     lost = [cell for cell in cells if latest[0, cell] and not latest[2:, cell].any()]
     if not lost or not _same_records(view, view.layout.field(signal), latest):
         return False
-    return bool(earlier[:, lost][earlier[:, signal.seen] > 0].all(axis=0).any())
+    rows = view.history.columns([signal.seen, *lost], earlier)
+    return bool(rows[rows[:, 0] > 0, 1:].all(axis=0).any())
 
 
 def _same_records(view: ToolView, field: Field, latest: Array) -> bool:

@@ -46,7 +46,7 @@ class StuckDetector(Detector):
         steps = layout.cells_with(Aspect.NUMBER_STEP, Aspect.TEXT_STEP, Aspect.ANSWER_STEP)
         watched = steps & layout.cells_named(SAME) & baseline.tested & (baseline.rates < WATCHED_BELOW)
         alarmed = {alarm.signal for alarm in view.alarms}
-        for cell, hits in call_range.hits(np.flatnonzero(watched)):
+        for cell, hits in call_range.hits(watched.nonzero()[0]):
             signal = layout.signal(cell)
             if signal.id not in alarmed and (alarm := self._follow_hits(view, call_range, signal, hits)):
                 yield alarm

@@ -1,6 +1,7 @@
 """Adds, replaces and removes Parquet files, so that neither a crash nor a reader catches one half done."""
 
 import logging
+import math
 import sqlite3
 import time
 import uuid
@@ -9,6 +10,8 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Final
 
+import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -25,6 +28,7 @@ from toolpulse.store.views import changes, database
 from toolpulse.store.views.published import publish
 
 ROW_GROUP_ROWS: Final = 50_000
+SMALL_DAY_ROWS: Final = 200_000  # up to which the days of a long recording share a file
 NEVER_SHOWN: Final = 0.0  # as `hidden_at`, this has the next sweep delete the file
 REPLACES: Final = b"toolpulse.replaces"  # in a file's metadata, for when the catalog is lost
 DAMAGED_COUNTER: Final = "store_damaged_files"
@@ -52,15 +56,17 @@ class Files:
         self.settle()
 
     def stage(self, table: Table, frame: pa.Table) -> list[DataFile]:
-        """Writes a file for each day of the frame, out of the views' sight."""
+        """Writes the frame out of the views' sight, in a file for each day or each run of small past days."""
         frame = table.conform(frame)
-        days = pc.divide(frame[table.time].cast(pa.int64()), DAY * MICROSECONDS)
-        if days.null_count:
+        if frame[table.time].null_count:
             raise ValueError(f"Every row of {table.name} needs its {table.time}")
         now = time.time()
-        if len(distinct := pc.unique(days)) == 1:  # a filter would copy it
+        days = frame[table.time].cast(pa.int64()).to_numpy() // int(DAY * MICROSECONDS)
+        firsts = _first_days(days, now // DAY)
+        if len(firsts) == 1:  # a filter would copy it
             return [self._write(table, frame, now)]
-        return [self._write(table, frame.filter(pc.equal(days, day)), now) for day in distinct]
+        runs = np.searchsorted(firsts, days, "right")
+        return [self._write(table, frame.filter(runs == run + 1), now) for run in range(len(firsts))]
 
     def settle(self) -> None:
         """Moves staged files that the catalog records into place, and discards the rest."""
@@ -204,8 +210,20 @@ class Files:
         )
         sync(staged)
         sync(self.layout.staging)
-        day = datetime.fromtimestamp(frame[table.time][0].value // MICROSECONDS, UTC).date()
+        day = datetime.fromtimestamp(pc.min(frame[table.time]).value // MICROSECONDS, UTC).date()
         return _describe(table, frame, f"{table.name}/{day}/{staged.name}", staged.stat().st_size, stored_at)
+
+
+def _first_days(days: npt.NDArray[np.int64], today: float) -> list[int]:
+    """The day with which each file begins. Past days expire together, as they were stored together."""
+    distinct, sizes = np.unique(days, return_counts=True)
+    firsts, rows = [], math.inf
+    for day, size in zip(distinct.tolist(), sizes.tolist(), strict=True):
+        rows += size
+        if rows > SMALL_DAY_ROWS or day >= today or len(distinct) <= 2:  # as live traffic has at midnight
+            firsts.append(day)
+            rows = size
+    return firsts
 
 
 def _describe(table: Table, frame: pa.Table, path: str, size: int, stored_at: float) -> DataFile:
