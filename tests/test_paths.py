@@ -18,7 +18,7 @@ def test_rendering():
     assert render(("prices", ANY_KEY, "a.b")) == 'prices.*["a.b"]'
 
 
-@pytest.mark.parametrize("field", ["a..b", "results[0]", "a["])
+@pytest.mark.parametrize("field", ["a..b", "results[-1]", "a["])
 def test_a_bad_path_is_refused(field):
     with pytest.raises(ValueError, match="not a field path"):
         parse(field)

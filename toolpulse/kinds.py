@@ -13,6 +13,7 @@ class Place(IntEnum):
     FAILURES = auto()
     ANSWERS = auto()
     EMPTIES = auto()
+    PROBES = auto()  # what real traffic shows comes first
     VALUES = auto()
     SHIFTS = auto()
     LATENCY = auto()
@@ -71,7 +72,7 @@ KINDS: Final = {
     "output_schema": Kind("warning", declared=True),
     "description": Kind("warning", declared=True),
     # Of probes and agent health.
-    "probe_failed": Kind("page"),
+    "probe_failed": Kind("page", Place.PROBES),
     "probe_unreachable": Kind("warning"),
     "probe_undecided": Kind("warning"),
     "probe_file": Kind("warning"),

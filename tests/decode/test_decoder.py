@@ -23,6 +23,7 @@ def test_an_exchange_becomes_a_call():
         status=200,
         request={"q": "tides", "api_key": "REDACTED"},
         response={"hits": [1]},
+        media_type="application/json",
     )
 
 

@@ -48,10 +48,11 @@ def test_alerts_sent_straight_to_alertmanager_page_once_and_resolve(tmp_path):
         outbox.send(incident(severity="warning"))
         outbox.send(incident())
         [page] = pagerduty.wait_for(1)
-        outbox.send(incident("fetch"))
+        both = incident(findings=[*incident().findings, *incident("fetch").findings])
+        outbox.send(both)
         [alert] = manager.get("/api/v2/alerts").json()
         assert alert["annotations"]["summary"].startswith("2 tools on api.example")
-        outbox.send(healed(incident()), healed(incident("fetch")))
+        outbox.send(healed(both))
         wait_for(lambda: not pagerduty.open)
     assert page["payload"]["summary"] == "search: `results[*].rank` changed from number to string"
     assert page["client_url"] == "http://127.0.0.1:9470/incidents/inc-search"

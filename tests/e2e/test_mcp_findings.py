@@ -52,6 +52,8 @@ def entries(number):
             listed = tools[:1] if broken and server == "shrunk" else tools
             yield entry(number, server, request("tools/list"), {"tools": listed})
         yield entry(number + 0.01, server, call(q=f"port {number}"), result)
+    if not broken:  # the removal of a tool that nobody calls does not page
+        yield entry(number + 0.02, "shrunk", call(name="fetch", q=f"port {number}"), both)
 
 
 def test_breaks_page_and_additions_do_not(tmp_path):

@@ -65,6 +65,7 @@ def incident(id="a1b2c3", tool="search", onset=START, **attributes):
         calls=12,
         agents=["researcher"],
         evidence={"score": 19.5},
+        ended_at=attributes.get("resolved_at"),
     )
     usual = {
         "severity": "page",

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.exchanges import exchange, new_decoder
-from toolpulse.decode.naming import templates
+from toolpulse.decode.naming import crawl, templates
 
 WORDS = ["w" + "".join(letters) for letters in itertools.product(string.ascii_lowercase, repeat=2)]
 USER = {"login": "a", "name": "A", "followers": 1}
@@ -90,6 +90,7 @@ def test_a_purged_tool_leaves_the_state():
 
 def test_memory_is_bounded_and_what_was_learned_is_kept(monkeypatch):
     monkeypatch.setattr(templates, "MAX_NODES", 200)
+    monkeypatch.setattr(crawl, "REMEMBERED", 200)
     decoder = new_decoder()
     names(decoder, [f"/users/{word}" for word in WORDS[:10]])
     decoder.decode(exchange(f"https://{word}{n}.example/{word}/page") for word in WORDS for n in range(3))
