@@ -146,10 +146,11 @@ class ToolStatus(msgspec.Struct, kw_only=True):
     needs: str = ""  # what a learning tool still lacks
     first_seen: float
     last_seen: float
-    calls: int = 0  # this and the next four count from the tool's first call, and never fall
+    calls: int = 0  # this and the next five count from the tool's first call, and never fall
     errors: int = 0
     empties: int = 0
     retries: int = 0
+    timed: int = 0  # calls whose duration is known
     duration_seconds: float = 0.0
     calls_per_day: float = 0.0
     fields: int = 0
@@ -157,3 +158,4 @@ class ToolStatus(msgspec.Struct, kw_only=True):
     divergence: float = 0.0  # the largest KL divergence at the last window's close, in nats
     drift_score: float = 0.0  # the strongest evidence of change over its threshold: 1 raises a finding
     reach: list[Reach] = []
+    rule: dict[str, Any] = {}  # the keys of `[tools.NAME]` that are in force, less those at their defaults

@@ -6,6 +6,7 @@ from copy import deepcopy
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from benchmarks.simulation import changed, each_item, set_field
@@ -273,6 +274,14 @@ def test_an_export_in_a_tools_first_window_calls_no_argument_new(user):
     user.replay(after(CALLS, first[-1].time + 1, ONSET + HOUR), data="other")
     [page] = user.pages(data="other")
     assert (page["origin"], {finding["side"] for finding in page["findings"]}) == ("tool", {"response"})
+
+
+def test_an_export_works_while_any_tool_has_a_contract(user):
+    (user.folder / "answer.json").write_text(json.dumps(CONTRACT))
+    user.replay([replace(call, tool="other") for call in before(CALLS, ONSET)[-20:]])
+    user.configure('[tools.other]\ncontract = "answer.json"')
+    assert len(user.json("baseline", "export", "catalogue")) == 1
+    assert len(user.json("baseline", "export")) == 2
 
 
 def test_a_misspelled_kind_fails_the_check_but_stops_no_monitor(user, caplog):

@@ -13,7 +13,7 @@ from toolpulse.detect.fast_test import BLIP, NEW_SCORE, RISE_FACTOR, SEEN_SCORE,
 from toolpulse.detect.interface import Detector, ToolView
 from toolpulse.detect.session_test import sessions_to_notice
 from toolpulse.findings import Reach
-from toolpulse.profile.vocabulary import YES, Aspect, Signal
+from toolpulse.profile.vocabulary import BINNED, YES, Aspect, Signal
 
 HORIZON: Final = 7 * DAY
 LARGE_DIVERGENCE: Final = 1.5  # about what halving a typical number gives
@@ -28,6 +28,13 @@ FRAME: Final = "a type change in the fields that every answer has"
 ALL_ERRORS: Final = "errors on every call"
 TAKEOVER: Final = "one short text in place of every answer"
 LABEL: Final = "a lost label or heading"
+KIND_OF: Final = {
+    **dict.fromkeys((EVERY_CALL, SOME_CALLS, FRAME), "type"),
+    **dict.fromkeys((ERRORS, ALL_ERRORS), "error_rate"),
+    VALUES: "distribution",
+    TAKEOVER: "takeover",
+    LABEL: "label",
+}
 
 
 class _Pace(NamedTuple):
@@ -105,8 +112,10 @@ def _by_calls(view: ToolView) -> list[Reach]:
             Reach(EVERY_CALL, _delay(view, pace, types, 1.0, 0.0, 0.0)),
             Reach(SOME_CALLS, _delay(view, pace, types, 0.1, 0.0, 0.0)),
             *found,
-            Reach(VALUES, (windows + 0.5) * WINDOW if poolable else None),
         ]
+        # A pin makes the shape known at once, but values only come from the tool's own traffic.
+        if (baseline.mature & view.layout.signals_with(*BINNED) & view.layout.in_response).any():
+            found.append(Reach(VALUES, (windows + 0.5) * WINDOW if poolable else None))
     return found
 
 

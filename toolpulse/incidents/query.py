@@ -27,7 +27,7 @@ def query_for(finding: Finding) -> str:
         "  count_if(failed) AS errors, count_if(empty) AS empties, count_if(retry) AS retries,\n"
         "  median(duration_ms) AS median_ms\n"
         f"FROM calls WHERE {tool}\n"
-        f"  AND time >= {start}\n"
+        f"  AND probe IS NOT TRUE AND time >= {start}\n"
         "GROUP BY since ORDER BY since LIMIT 200"
     )
 

@@ -18,7 +18,7 @@ from toolpulse.monitor.pipeline import Pipeline, PipelineState
 from toolpulse.monitor.rules import Rules, load_rules
 from toolpulse.store import purge
 from toolpulse.store.sqlite import actions as action_log
-from toolpulse.store.sqlite import aliases, checkpoints
+from toolpulse.store.sqlite import aliases, checkpoints, tools
 from toolpulse.store.store import Store
 
 
@@ -41,6 +41,10 @@ class Monitor:
         self.decoder = Decoder(settings, self._decoder_state)
         # What the next commit will store. The rules and the mutes may have changed since the last one.
         self.changes = actions.review(db, self.pipeline)
+        for status in tools.load_all(db):
+            tool = self.pipeline.tools.get((status.tool, status.environment))
+            if tool and tool.has_new_rules(status):
+                self.changes.tools.add(tool.key)
         self.writes: list[Write] = []
         self._unwritten: Commit | None = None
 

@@ -20,7 +20,9 @@ from toolpulse.baseline.pins import Pin
 from toolpulse.calls import UNKNOWN, Breach, Call, Side
 from toolpulse.config import Settings
 from toolpulse.contracts import Check, model_check, schema_check
+from toolpulse.detect.reach import KIND_OF
 from toolpulse.errors import ToolPulseError
+from toolpulse.findings import Reach
 from toolpulse.incidents.policy import Policy
 from toolpulse.kinds import KINDS
 from toolpulse.readers.contracts import answer_breaches
@@ -55,11 +57,22 @@ class Rules:
         else:
             learned.fix(self.policy.rule(tool).format)
 
+    def in_force(self, tool: str) -> dict[str, Any]:
+        """The tool's settings that differ from the defaults."""
+        shadow = self.policy.is_shadow(tool) or None
+        rule = self.policy.rule(tool).model_copy(update={"shadow": shadow})
+        return rule.model_dump(mode="json", exclude_defaults=True)
+
     def contracts(self, tool: str) -> list[tuple[Side, Check]]:
         rule = self.policy.rule(tool)
         named: list[tuple[Side, Path | str | None]] = [("request", rule.request_contract)]
         named += [("response", rule.contract), ("response", rule.model)]
         return [(side, self.checks[source]) for side, source in named if source]
+
+
+def is_ignored(reach: Reach, rule: dict[str, Any]) -> bool:
+    """Whether a tool's settings in force would drop the finding of that break."""
+    return bool(rule.get("ignore")) or rule.get("kinds", {}).get(KIND_OF.get(reach.change)) == "ignore"
 
 
 def load_rules(settings: Settings) -> Rules:

@@ -18,7 +18,7 @@ from toolpulse.findings import Reach, Report, ToolStatus
 from toolpulse.incidents.lifecycle import Lifecycle
 from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.rows import Rows
-from toolpulse.monitor.rules import Rules, apply_contracts
+from toolpulse.monitor.rules import Rules, apply_contracts, is_ignored
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.schemas import WindowSchema
@@ -66,7 +66,13 @@ class Tool:
         self.detection.profiler.max_fields = rules.settings.detection.max_fields
         self.detection.profiler.shape_only = rules.policy.rule(self.name).shape_only
         self._contracts = rules.contracts(self.name)
+        self._rule = rules.in_force(self.name)
         rules.fix_format(*self.key, self.detection.profiler.vocabulary.format)
+        self._reach = (-1.0, [])  # a pin changes it
+
+    def has_new_rules(self, stored: ToolStatus) -> bool:
+        """Whether its settings or its pin have changed since that status."""
+        return (stored.rule, stored.state == "pinned") != (self._rule, self.detection.pinned is not None)
 
     def read(self, calls: Sequence[Call]) -> Changes:
         """Find the fields in the answers that are text. It comes before `ingest`."""
@@ -150,7 +156,8 @@ class Tool:
         )
         if self._reach[0] != (calls := float(history.calls.sum())):
             self._reach = (calls, reach(view, detection.detectors))
-        span = max(clock - (float(history.starts[0]) if calls else usage.first_seen), HOUR)
+        # Less than a day of calls says nothing of the rest of the day.
+        span = max(clock - (float(history.starts[0]) if calls else usage.first_seen), DAY)
         strength = max(detector.strength(clock) for detector in detection.detectors.values())
         divergence = detection.detectors[DivergenceDetector.name]
         assert isinstance(divergence, DivergenceDetector)
@@ -167,13 +174,15 @@ class Tool:
             errors=round(usage.totals.get("errors", 0)),
             empties=round(usage.totals.get("empties", 0)),
             retries=round(usage.totals.get("retries", 0)),
+            timed=round(usage.totals.get("timed", 0)),
             duration_seconds=usage.totals.get("duration_ms_sum", 0) / 1000,
             calls_per_day=(calls + detection.state.window_calls) * DAY / span,
             fields=detection.profiler.vocabulary.live_fields,
             fields_dropped=usage.fields_dropped,
             divergence=max([divergence.divergence, *open_divergences]),
             drift_score=max(strength, 1.0) if detection.state.alarms else min(strength, 0.99),
-            reach=self._reach[1],
+            reach=[each for each in self._reach[1] if not is_ignored(each, self._rule)],
+            rule=self._rule,
         )
 
     def _add_windows(self, profile: Profile, windows: Array, rows: Rows) -> None:
@@ -186,15 +195,20 @@ class Tool:
         rows.add_outcomes(self.key, profile.layout, windows[order[starts]], counts)
         extras = np.array(
             [
-                (call.skipped is not None, call.duration_ms or 0, found.empty)
-                for call, found in zip(profile.calls, profile.contents, strict=True)
+                (
+                    call.skipped is not None,
+                    call.duration_ms is not None,
+                    call.duration_ms or 0,
+                    found.empty or (reply is not None and reply.means == "nothing"),
+                )
+                for call, found, reply in zip(profile.calls, profile.contents, profile.replies, strict=True)
             ],
             float,
         )
         extras = np.add.reduceat(extras[order], starts).tolist()
         rates = {"errors": Aspect.ERROR, "retries": Aspect.RETRY}
         cells = {name: vocabulary.call_signal(aspect).cells[YES] for name, aspect in rates.items()}
-        for sums, (skipped, duration, empties), (start, stop) in zip(
+        for sums, (skipped, timed, duration, empties), (start, stop) in zip(
             counts, extras, pairwise([*starts, len(order)]), strict=True
         ):
             members = order[start:stop]
@@ -204,6 +218,7 @@ class Tool:
                 "calls": len(members),
                 "empties": round(empties),
                 "skipped": round(skipped),
+                "timed": round(timed),
                 "duration_ms_sum": duration,
             }
             usage.totals = {name: usage.totals.get(name, 0) + value for name, value in totals.items()}

@@ -7,7 +7,7 @@ from toolpulse.store.queries.scope import Period, Subject
 WINDOWS = 40
 
 
-def events(folder, types_in, errors_in=lambda n: 0):
+def events(folder, types_in, errors_in=lambda n: 0, since=0):
     """`types_in(n)` maps fields to their types' counts in window n, of 50 calls."""
     starts = [START + n * WINDOW for n in range(WINDOWS)]
     windows = [window(at, calls=50, errors=errors_in(n)) for n, at in enumerate(starts)]
@@ -18,7 +18,8 @@ def events(folder, types_in, errors_in=lambda n: 0):
             {"windows": frame("windows", windows), "outcomes": frame("outcomes", rows)}, lambda db: None
         )
     with Reader(folder) as reader:
-        found = schema_events(reader, Subject("search", "default"), Period(START, START + WINDOWS * WINDOW))
+        period = Period(START + since * WINDOW, START + WINDOWS * WINDOW)
+        found = schema_events(reader, Subject("search", "default"), period)
     return [((event.time - START) / WINDOW, event.field, event.outcome, event.change) for event in found]
 
 
@@ -28,6 +29,16 @@ def test_a_change_that_heals_is_two_moments(tmp_path):
         (20, "rank", "string", "gone"),
         (10, "rank", "string", "appeared"),
         (10, "rank", "number", "gone"),
+    ]
+
+
+def test_a_change_at_the_start_of_a_range_is_seen_against_what_came_before(tmp_path):
+    def types_in(n):
+        return {"rank": {"string" if 10 <= n < 20 else "number": 50}}
+
+    assert events(tmp_path, types_in, since=20) == [
+        (20, "rank", "number", "appeared"),
+        (20, "rank", "string", "gone"),
     ]
 
 

@@ -106,8 +106,9 @@ def _print_diff(found: "Diff") -> None:
     ]
     if any(rates.skipped for rates in sides):
         rows.append(("Unread answers", *(wording.percent(rates.per_call(rates.skipped)) for rates in sides)))
-    if any(rates.duration_ms_sum for rates in sides):
-        rows.append(("Mean latency", *(f"{wording.number(r.duration_ms_sum / r.calls)} ms" for r in sides)))
+    if any(means := [rates.mean_duration_ms for rates in sides]):
+        shown = (wording.NOTHING if mean is None else f"{wording.number(mean)} ms" for mean in means)
+        rows.append(("Mean latency", *shown))
     output.print_table(("Rate", "Before", "After"), rows, right=("Before", "After"))
 
 

@@ -101,12 +101,13 @@ WINDOWS: Final = Table(
             "request_schema": TEXT,
             "response_schema": TEXT,
             "schema_calls": pa.int64(),
+            "timed": pa.int64(),
         }
     ),
     time="window_start",
     span=WINDOW,
     keys=tuple(_WINDOW_KEY),
-    sums=(*_WINDOW_COUNTS, "duration_ms_sum"),
+    sums=(*_WINDOW_COUNTS, "duration_ms_sum", "timed"),
     rank="schema_calls",
 )
 

@@ -88,7 +88,7 @@ def traffic_around(reader: Reader, evidence: Evidence) -> tuple[Traffic, Traffic
     """In the week before the onset, and from then to the end."""
     rows = reader.rows(
         "SELECT time >= to_timestamp($onset), count(*), count(*) FILTER (failed), median(duration_ms) "
-        "FROM calls WHERE tool = $tool AND environment = $environment "
+        "FROM calls WHERE tool = $tool AND environment = $environment AND probe IS NOT TRUE "
         f"AND time BETWEEN to_timestamp($onset - {periods.BASELINE_SPAN}) AND to_timestamp($end) GROUP BY 1",
         evidence.subject._asdict() | {"onset": evidence.onset, "end": evidence.end},
     )
@@ -98,6 +98,8 @@ def traffic_around(reader: Reader, evidence: Evidence) -> tuple[Traffic, Traffic
 
 def _timeline(onset: float, end: float, now: float, status: ToolStatus | None) -> tuple[Period, int]:
     calls_per_day = status.calls_per_day if status else 0
+    if status and (age := status.last_seen - status.first_seen) < DAY:  # that is only its calls so far
+        calls_per_day = status.calls * DAY / max(age, HOUR)
     finest = min(CALLS_PER_STEP * DAY / calls_per_day, COARSEST_FOR_VOLUME) if calls_per_day else WINDOW
     lead = max(SHORTEST_LEAD, (end - onset) / 2, FEWEST_LEAD_STEPS * finest)
     until = min(end + lead / 2, now)

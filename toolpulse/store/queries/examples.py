@@ -33,11 +33,23 @@ def around(
     after = _nearest(reader, subject, finding, since_onset, finding.detected_at)
 
     def fullness(example: Example) -> tuple[bool, bool]:
-        found = [value for path in wanted for value in _values_at(example.body, path)]
+        found = [value for path in wanted for value in values_at(example.body, path)]
         return bool(found), any(value not in (None, "", [], {}) for value in found or [example.body])
 
     raised = (example for example in after if abs(example.time - finding.detected_at) < SAME_CALL_SECONDS)
     return max(before, key=fullness, default=None), next(raised, max(after, key=fullness, default=None))
+
+
+def latest(reader: Reader, subject: Subject, period: Period) -> dict[str, Any]:
+    """For each side, the body of the period's last example of a successful call, or None."""
+    rows = reader.rows(
+        "SELECT request, response FROM examples WHERE tool = $tool AND environment = $environment "
+        "AND time >= to_timestamp($since) AND time < to_timestamp($until) AND shape_hash IS NOT NULL "
+        "ORDER BY time DESC LIMIT 1",
+        subject._asdict() | {"since": period.since, "until": period.until},
+    )
+    request, response = (text and json.loads(text) for text in (rows[0] if rows else (None, None)))
+    return {"request": request, "response": response}
 
 
 def paths_of(finding: Finding) -> list[paths.Path]:
@@ -67,16 +79,16 @@ def _nearest(reader: Reader, subject: Subject, finding: Finding, period: Period,
     return [Example(time, call_id, json.loads(text)) for time, call_id, text in rows]
 
 
-def _values_at(value: Any, path: paths.Path) -> Iterator[Any]:
+def values_at(value: Any, path: paths.Path) -> Iterator[Any]:
     if not path:
         yield value
     elif isinstance(value, list) and path[0] == paths.ITEM:
         for item in value:
-            yield from _values_at(item, path[1:])
+            yield from values_at(item, path[1:])
     elif isinstance(value, list) and paths.is_column(path[0]):
         for item in value[int(path[0]) - paths.FIRST_COLUMN :][:1]:
-            yield from _values_at(item, path[1:])
+            yield from values_at(item, path[1:])
     elif isinstance(value, dict):
         for key, child in value.items():
             if path[0] in (key, paths.ANY_KEY):
-                yield from _values_at(child, path[1:])
+                yield from values_at(child, path[1:])

@@ -6,15 +6,17 @@ from typing import Any, Final, Literal, NamedTuple
 
 import numpy as np
 
-from toolpulse.calls import WINDOW
+from toolpulse.calls import DAY
 from toolpulse.profile.arrays import Array
 from toolpulse.store.queries import outcomes
 from toolpulse.store.queries.reader import Reader
-from toolpulse.store.queries.scope import Period, Subject, where
+from toolpulse.store.queries.scope import Period, Subject, where, window_of
 
 # An outcome is away once this many sightings were due and none came. It is high, as calls come in bursts.
 MIN_DUE: Final = 30
 MIN_SIGHTINGS: Final = 10  # fewer say too little of how often it is due
+# A change early in a range shows only against what came before it: a day, and at least this many answers.
+ANSWERS_BEFORE: Final = 1000
 
 _SIGHTED: Final = "aspect IN ('type', 'format') AND outcome IS NOT NULL AND calls > 0"
 
@@ -22,7 +24,7 @@ Change = Literal["appeared", "gone"]
 
 
 class SchemaEvent(NamedTuple):
-    time: float  # the start of the first window with it, or the end of the last one
+    time: float  # the start of the first window with it, or of the first answered one without it
     side: str
     field: str | None
     aspect: Literal["type", "format"]
@@ -32,17 +34,22 @@ class SchemaEvent(NamedTuple):
 
 def schema_events(reader: Reader, subject: Subject, period: Period) -> list[SchemaEvent]:
     """Newest first."""
-    query = f"SELECT epoch(window_start), calls - errors FROM windows WHERE {where(period)} ORDER BY 1"
-    starts, answered = np.array(reader.rows(query, subject._asdict()), float).reshape(-1, 2).T
+    ever = where(Period(0, period.until))
+    query = f"SELECT epoch(window_start), calls - errors FROM windows WHERE {ever} AND calls > errors"
+    starts, answered = np.array(sorted(reader.rows(query, subject._asdict())), float).reshape(-1, 2).T
+    enough = starts[answered.cumsum() - answered <= answered[starts < period.since].sum() - ANSWERS_BEFORE]
+    compared = Period(min(enough[-1], period.since - DAY) if len(enough) else 0, period.until)
+    starts, answered = starts[starts >= compared.since], answered[starts >= compared.since]
     sightings: dict[tuple[Any, ...], Array] = defaultdict(lambda: np.zeros(len(starts)))
     columns = "list(epoch(window_start)), list(calls)"
-    for *key, windows, calls in outcomes.select(reader, subject, period, columns, _SIGHTED):
+    for *key, windows, calls in outcomes.select(reader, subject, compared, columns, _SIGHTED):
         known = np.isin(windows, starts)  # a commit may fall between the two queries
         np.add.at(sightings[*key], np.searchsorted(starts, windows)[known], calls[known])
     events = [
         SchemaEvent(time, side, field, aspect, outcome, change)
         for (side, field, aspect, outcome), calls in sightings.items()
         for time, change in _comings_and_goings(starts, answered, calls)
+        if time >= window_of(period.since)
     ]
     return sorted(_outermost(events), key=lambda e: (-e.time, e.side, e.field or "", e.change, e.outcome))
 
@@ -64,7 +71,7 @@ def _comings_and_goings(starts: Array, answered: Array, calls: Array) -> Iterato
         if began[spell[0]] * rate(spell) >= MIN_DUE:
             yield float(starts[spell[0]]), "appeared"
         if (reached[-1] - reached[spell[-1]]) * rate(spell) >= MIN_DUE:
-            yield float(starts[spell[-1]]) + WINDOW, "gone"
+            yield float(starts[spell[-1] + 1]), "gone"
 
 
 def _outermost(events: list[SchemaEvent]) -> Iterator[SchemaEvent]:

@@ -20,6 +20,7 @@ _CALLS_OF: Final = (
     "FROM calls WHERE tool = $tool AND environment = $environment "
     "AND time >= to_timestamp($since) AND time < to_timestamp($until)"
 )
+_AGENTS_CALLS_OF: Final = f"{_CALLS_OF} AND probe IS NOT TRUE"
 
 
 class FieldSeries(NamedTuple):
@@ -53,11 +54,11 @@ def traffic(reader: Reader, subject: Subject, period: Period, step: int) -> list
     """Like `rates.over_time`, but steps count from the period's start, and may be shorter than a window."""
     if step >= WINDOW:
         windows, each = rates.over_time(reader, subject, period), step // WINDOW
-        return [_summed(windows[first : first + each]) for first in range(0, len(windows), each)]
+        return [rates.summed(windows[first : first + each]) for first in range(0, len(windows), each)]
     rows = reader.rows(
         f"SELECT floor(epoch(time) / {step:d}) * {step:d}, count(*), count(*) FILTER (failed), "
-        "count(*) FILTER (empty), count(*) FILTER (retry), count(skipped), coalesce(sum(duration_ms), 0) "
-        f"{_CALLS_OF} GROUP BY 1",
+        "count(*) FILTER (empty), count(*) FILTER (retry), count(skipped), coalesce(sum(duration_ms), 0), "
+        f"count(duration_ms) {_AGENTS_CALLS_OF} GROUP BY 1",
         _values(subject, period),
     )
     found = {row[0]: Rates(*row) for row in rows}
@@ -103,15 +104,16 @@ def callers(reader: Reader, subject: Subject, period: Period) -> list[Caller]:
     rows = reader.rows(
         "SELECT agent, count(*), count(DISTINCT session), count(*) FILTER (failed), count(*) FILTER (empty), "
         "count(*) FILTER (retry), coalesce(list_sort(list_distinct(list(DISTINCT release))), []) "
-        f"{_CALLS_OF} AND probe IS NOT TRUE GROUP BY agent ORDER BY 2 DESC, 1 LIMIT {MOST_CALLERS}",
+        f"{_AGENTS_CALLS_OF} GROUP BY agent ORDER BY 2 DESC, 1 LIMIT {MOST_CALLERS}",
         _values(subject, period),
     )
     return [Caller(*row) for row in rows]
 
 
-def _summed(windows: list[Rates]) -> Rates:
-    _, *columns = zip(*windows, strict=True)
-    return Rates(windows[0].start, *(sum(column) for column in columns))
+def probe_calls(reader: Reader, subject: Subject, period: Period) -> Rates:
+    """How many calls probes set off, and how many of them failed. No other rate counts these."""
+    query = f"SELECT count(*), count(*) FILTER (failed) {_CALLS_OF} AND probe"
+    return Rates(period.since, *reader.rows(query, _values(subject, period))[0])
 
 
 def _most_risen(finding: Finding) -> str | None:

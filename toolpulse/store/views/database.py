@@ -35,7 +35,8 @@ SHAPES: Final = {
             sum(duration_ms_sum) AS duration_ms_sum,
             arg_max(request_schema, schema_calls) AS request_schema,
             arg_max(response_schema, schema_calls) AS response_schema,
-            max(schema_calls) AS schema_calls
+            max(schema_calls) AS schema_calls,
+            CASE WHEN count(timed) = count(*) THEN sum(timed)::BIGINT END AS timed
         FROM stored GROUP BY window_start, tool, environment""",
     "outcomes": """
         SELECT window_start, s.tool, s.environment, max(profile_version) AS profile_version, s.side,

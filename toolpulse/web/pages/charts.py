@@ -105,7 +105,7 @@ class Timeline:
             rows[kind] = self.row(
                 name, shares, step, wording.percent, hit=kind in kinds, scale=LOWEST_RATE_SCALE
             )
-        means = {point.start: point.per_call(point.duration_ms_sum) for point in traffic}
+        means = {point.start: point.mean_duration_ms for point in traffic}
         if any(means.values()):
             rows["latency"] = self.row(
                 "Mean latency", means, step, formats.milliseconds, hit="latency" in kinds

@@ -24,6 +24,7 @@ COUNTERS: Final = (
     ("call_errors", "errors", "Calls that failed."),
     ("call_empties", "empties", "Calls with an empty answer."),
     ("call_retries", "retries", "Calls that repeated one just made."),
+    ("timed_calls", "timed", "Calls whose duration is known."),
     ("call_duration_seconds", "duration_seconds", "Time spent in calls."),
 )
 GAUGES: Final = (
