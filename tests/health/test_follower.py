@@ -1,5 +1,6 @@
 """The follower and the real monitor, stepped by hand."""
 
+import shutil
 import threading
 import time
 from contextlib import ExitStack, closing
@@ -7,8 +8,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.support.demo import rows
-from tests.support.transcripts import DIALECTS, OpenClaw, database, git, store, workspace
+from tests.support.markup import page_of, text, texts
+from tests.support.transcripts import DIALECTS, Claude, OpenClaw, database, git, store, workspace
 from tests.support.waiting import wait_for
+from tests.support.web import served
 from toolpulse.calls import DAY, Call
 from toolpulse.config import Settings
 from toolpulse.decode.decoder import Decoder
@@ -213,6 +216,33 @@ def test_a_folder_taken_out_of_the_settings_leaves_nothing_open(rig):
     rig.restart(folders=[])
     assert rig.incidents()[0].resolved_at
     assert not health.has_leftovers(rig.db)
+
+
+@pytest.mark.parametrize("named", ["agents", "agents/scout"])
+def test_an_agent_whose_folder_is_deleted_counts_no_more(rig, named):
+    rig.restart(folders=[rig.folder / named, rig.folder / "agents/builder"])
+    rig.add("xxxxx")
+    rig.add("rr", "builder")
+    assert [each.resolved_at for each in rig.incidents()] == [None]
+    shutil.rmtree(rig.folder / "agents/scout")
+    report = rig.report()
+    assert (report.score, report.fixes, report.last_errors) == (1, [], [])
+    assert [(each.agent, each.is_gone) for each in report.agents] == [("builder", False), ("scout", True)]
+    assert rig.incidents()[0].resolved_at
+    with served(rig.settings) as client:
+        page = page_of(client, "/agents")
+    assert ("gone" in texts(page, "badge"), "Nothing is at" in text(page)) == (True, named != "agents")
+
+
+def test_each_of_two_projects_of_one_name_has_its_own_incident_and_route(rig):
+    for n in range(10):
+        transcript = Claude(cwd=f"/srv/{('shop', 'billing')[n % 2]}/api", start=time.time() - 60 + n)
+        transcript.call("Fetch", error="it broke" if n % 2 else None).save(rig.folder / f"agents/{n}.jsonl")
+    [incident] = rig.incidents()
+    assert incident.tool == "agent:claude-code:billing/api"
+    assert rows(rig.data_dir, incident.sql)
+    with served(rig.settings) as client:
+        assert client.get("/api/agents/claude-code:shop/api/health").json()["score"] == 1
 
 
 def test_a_purge_takes_a_tools_messages_and_leaves_the_counts(rig):

@@ -64,7 +64,7 @@ def test_the_first_line_says_what_to_fix_and_text_stays_text(home):
     assert "2 ENOENT, 1 tool_error" in shown
     assert "[bold]no" in shown
     assert "\x1b" not in shown
-    assert shown.split()[-3:] == ["0", "1", "stale"]
+    assert shown.split()[-4:] == ["0", "1", "0", "stale"]
 
 
 def test_having_nothing_to_read_is_said(home):

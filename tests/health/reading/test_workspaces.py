@@ -44,3 +44,31 @@ def test_a_new_repository_and_a_plain_folder(tmp_path):
     git(tmp_path, "init")
     found = look(tmp_path)
     assert (found.problem, found.last_commit_at, found.unpushed) == (None, None, None)
+
+
+def test_a_commit_on_another_branch_is_unsaved_too(tmp_path):
+    folder = workspace(tmp_path / "w")
+    git(folder, "switch", "--create", "idea/one")
+    git(folder, "commit", "--allow-empty", "-m", "Idea", hours_ago=50)
+    git(folder, "switch", "main")
+    found = look(folder)
+    assert (found.branch, found.unpushed, found.unpushed_branches, found.stale) == (
+        "main",
+        1,
+        ["idea/one"],
+        True,
+    )
+    git(folder, "push", "origin", "idea/one")
+    assert (look(folder).unpushed, look(folder).stale) == (0, False)
+
+
+def test_each_stash_is_unsaved_with_or_without_a_remote(tmp_path):
+    folder = workspace(tmp_path / "w")
+    for hours_ago in (50, 1):
+        (folder / "notes.md").write_text(f"{hours_ago} hours ago")
+        git(folder, "stash", hours_ago=hours_ago)
+    assert (look(folder).uncommitted, look(folder).stashes, look(folder).stale) == (0, 2, True)
+    git(folder, "remote", "remove", "origin")
+    assert look(folder).stale
+    git(folder, "stash", "drop", "stash@{1}")
+    assert (look(folder).stashes, look(folder).stale) == (1, False)

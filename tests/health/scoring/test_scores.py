@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.transcripts import MISSING, OpenClaw, agent_of, report_of
+from tests.support.transcripts import MISSING, Claude, OpenClaw, agent_of, report_of
 
 SECRET = "ghp_" + "a1B2c3D4e5F6" * 3
 
@@ -102,3 +102,28 @@ def test_messages_hold_no_secret_and_nothing_of_a_shape_only_tool(tmp_path, agen
     assert "bad token" in shown
     assert SECRET[-12:] not in shown
     assert "Ada" not in shown
+
+
+@pytest.mark.parametrize(
+    ("folders", "names"),
+    [
+        (["/srv/shop/api", "/srv/billing/api", "/srv/web"], ["billing/api", "shop/api", "web"]),
+        (["/a/src/api", "/b/src/api", "/b/api"], ["a/src/api", "b/api", "b/src/api"]),
+        (["C:\\shop\\api", "D:\\shop\\api"], ["C:/shop/api", "D:/shop/api"]),
+        (["/srv/api", "/srv/api/", "/srv/API2"], ["API2", "api"]),
+        ([f"/tmp/job{n}/api" for n in range(6)] + ["/srv/shop/api"] * 2, ["api", "shop/api"]),
+    ],
+)
+def test_projects_whose_folders_share_a_name_are_told_apart(tmp_path, folders, names):
+    for n, folder in enumerate(folders):
+        Claude(cwd=folder).call("Read").save(tmp_path / f"projects/{n}.jsonl")
+    assert [agent.agent for agent in report_of(tmp_path / "projects").agents] == [
+        f"claude-code:{n}" for n in names
+    ]
+
+
+def test_a_mistyped_folder_is_reported_and_scores_nothing(tmp_path, agents):
+    save(tmp_path, "rr")
+    report = report_of(agents, agents / "scuot/sessions")
+    assert (report.score, [agent.agent for agent in report.agents], report.fixes) == (1, ["scout"], [])
+    assert [each.problem for each in report.unreadable] == ["there is no such folder or file"]

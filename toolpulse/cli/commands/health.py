@@ -93,8 +93,8 @@ def _show(report: "Report") -> None:
         output.print_table(("Agent", "Cause", "Transcripts", "What to fix"), fixes, right=("Transcripts",))
     if report.workspaces:
         print()
-        headers = ("Workspace", "Last commit", "Uncommitted", "Unpushed", "Backup")
-        output.print_table(headers, map(_backup, report.workspaces), right=headers[2:4])
+        headers = ("Workspace", "Last commit", "Uncommitted", "Unpushed", "Stashes", "Backup")
+        output.print_table(headers, map(_backup, report.workspaces), right=headers[2:5])
 
 
 def _scores(scored: "Scored") -> tuple[object, ...]:
@@ -114,11 +114,12 @@ def _listed(counts: dict[str, int]) -> str | None:
 
 def _backup(workspace: "Workspace") -> tuple[object, ...]:
     if workspace.problem:
-        return workspace.path, None, None, None, output.text(workspace.problem, "yellow")
+        return workspace.path, None, None, None, None, output.text(workspace.problem, "yellow")
     return (
         workspace.path,
         output.moment(workspace.last_commit_at),
         workspace.uncommitted,
         "no remote" if workspace.unpushed is None else workspace.unpushed,
+        workspace.stashes,
         output.text("stale", "yellow") if workspace.stale else "current",
     )

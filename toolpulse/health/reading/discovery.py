@@ -12,6 +12,7 @@ from typing import Final, NamedTuple
 # `tool-results` holds what Claude Code's tools printed, which may be any transcript.
 SKIPPED_FOLDERS: Final = frozenset({".git", "node_modules", "tool-results"})
 DENIED: Final = "permission denied"
+ABSENT: Final = "there is no such folder or file"
 ACL_ATTRIBUTE: Final = "system.posix_acl_access"
 ACL_HEADER_BYTES: Final = 4
 ACL_MASK_TAG: Final = 0x10
@@ -71,7 +72,8 @@ def find(roots: Iterable[Path], leave_out: Path) -> dict[str, Found]:
         try:
             status = root.stat()
         except OSError as error:
-            files[str(root)] = _unreadable(str(root), error)
+            absent = Found(str(root), ABSENT, 0.0, problem=ABSENT)
+            files[str(root)] = absent if is_absent(root) else _unreadable(str(root), error)
             continue
         if stat.S_ISDIR(status.st_mode):
             files = {found.path: found for found in _walk(str(root), entered)} | files

@@ -46,7 +46,8 @@ def inspect(folder: Path, stale_hours: float, now: float, before: Workspace | No
         return Workspace(path=path, problem=error_text(str(error)))
     if found.unsaved_since is not None:
         if before and before.unsaved_since and before.last_commit_at == found.last_commit_at:
-            same_backlog = found.uncommitted and before.uncommitted and found.unpushed == before.unpushed
+            same_commits = (found.unpushed, found.stashes) == (before.unpushed, before.stashes)
+            same_backlog = found.uncommitted and before.uncommitted and same_commits
             found.unsaved_since = min(found.unsaved_since, before.unsaved_since if same_backlog else now)
         found.stale = now - found.unsaved_since >= stale_hours * HOUR
     return found
@@ -63,20 +64,27 @@ def _inspect(folder: Path, path: str) -> Workspace:
     status = _git(folder, *STATUS, overrides=dict.fromkeys(filters, ""))
     changed = [entry[STATUS_PREFIX:] for entry in status.split("\0") if entry]
     commits = _commit_times(folder, "--max-count=1", "HEAD")
-    unpushed = _commit_times(folder, "HEAD", "--not", "--remotes") if _git(folder, "remote") else None
+    has_remote = bool(_git(folder, "remote"))
+    unpushed = _commit_times(folder, "HEAD", "--branches", "--not", "--remotes") if has_remote else {}
+    stashes = _commit_times(folder, "--walk-reflogs", "refs/stash")
+    tips = _git(folder, "for-each-ref", "--format=%(objectname) %(refname:lstrip=2)", "refs/heads")
+    branches = (line.partition(" ") for line in tips.splitlines())
+    unsaved = [*(_changed_at(top / name) for name in changed), *unpushed.values(), *stashes.values()]
     return Workspace(
         path=path,
         branch=label(_git(folder, "branch", "--show-current").strip()),
-        last_commit_at=commits[0] if commits else None,
+        last_commit_at=max(commits.values(), default=None),
         uncommitted=len(changed),
-        unpushed=None if unpushed is None else len(unpushed),
-        unsaved_since=min([*(_changed_at(top / name) for name in changed), *(unpushed or ())], default=None),
+        unpushed=len(unpushed) if has_remote else None,
+        unpushed_branches=[label(name) or "" for tip, _, name in branches if tip in unpushed],
+        stashes=len(stashes),
+        unsaved_since=min(unsaved, default=None),
     )
 
 
-def _commit_times(folder: Path, *revisions: str) -> list[float]:
+def _commit_times(folder: Path, *revisions: str) -> dict[str, float]:
     listed = _git(folder, "rev-list", "--timestamp", "--ignore-missing", *revisions, "--")
-    return [float(line.split()[0]) for line in listed.splitlines()]
+    return {commit: float(time) for time, commit in map(str.split, listed.splitlines())}
 
 
 def _changed_at(file: Path) -> float:

@@ -6,6 +6,7 @@ from typing import Final
 import msgspec
 
 from toolpulse.calls import DAY, Condition
+from toolpulse.health.scoring.names import name_on_calls
 from toolpulse.health.scoring.report import Agent, Report, Workspace
 from toolpulse.wording import count
 
@@ -30,7 +31,7 @@ def agent_alarms(report: Report, holding: Alarms, now: float) -> Alarms:
             is_active = (agent.last_written_at or 0) >= now - DORMANT_AFTER
             has_enough = agent.recent.sessions >= min(LEAST_SESSIONS, report.window)
             holds = is_active and has_enough and agent.score < report.threshold
-        if holds:
+        if holds and not agent.is_gone:
             alarms[subject] = _unhealthy(subject, agent, report.threshold)
     return alarms
 
@@ -66,13 +67,14 @@ def _unhealthy(subject: str, agent: Agent, threshold: float) -> Condition:
         summary=f"{summary}; fix first: {agent.fixes[0].summary}" if agent.fixes else summary,
         before=f"a score of {threshold:.0%} or more",
         after=f"a score below {threshold:.0%}",  # unchanging, so that an accepted incident stays quiet
-        agents=(agent.agent,),
+        agents=(name_on_calls(agent.agent),),
         evidence={"score": agent.score, "errors": agent.recent.errors},
     )
 
 
 def _stale(subject: str, workspace: Workspace) -> Condition:
     unsaved = [(workspace.uncommitted, "uncommitted file"), (workspace.unpushed, "unpushed commit")]
+    unsaved.append((workspace.stashes, "stashed change"))
     listed = " and ".join(count(number, noun) for number, noun in unsaved if number)
     summary = f"can't be checked: {workspace.problem}" if workspace.problem else f"is stale, with {listed}"
     return Condition(

@@ -65,6 +65,10 @@ class Agent(Scored, kw_only=True):
     fixes: list[Fix]
     last_errors: list[Error]
 
+    @property
+    def is_gone(self) -> bool:
+        return self.last_written_at is None
+
 
 class Problem(msgspec.Struct):
     path: str
@@ -78,7 +82,9 @@ class Workspace(msgspec.Struct, kw_only=True):
     branch: str | None = None
     last_commit_at: float | None = None
     uncommitted: int = 0  # files
-    unpushed: int | None = None  # commits; None without a remote
+    unpushed: int | None = None  # commits on any branch; None without a remote
+    unpushed_branches: list[str] = []
+    stashes: int = 0
     unsaved_since: float | None = None
     stale: bool = False
 
@@ -87,7 +93,7 @@ class Report(msgspec.Struct, kw_only=True):
     score: float | None = None
     window: int
     threshold: float
-    agents: list[Agent] = []  # the lowest score first
+    agents: list[Agent] = []  # the lowest score first, and those that are gone last
     models: list[Model] = []
     fixes: list[Fix] = []
     last_errors: list[Error] = []

@@ -9,10 +9,10 @@ from typing import Any, Final, NamedTuple
 from toolpulse import wording
 from toolpulse.config.health import HealthSettings
 from toolpulse.decode.transcripts.containers import owner_of
-from toolpulse.health.reading.discovery import DENIED
+from toolpulse.health.reading.discovery import ABSENT, DENIED
 from toolpulse.health.reading.error_classes import MODEL_CRASH, Cause
 from toolpulse.health.reading.tables import AgentRun, FileState, HealthTables, ModelCounts
-from toolpulse.health.scoring import fixes
+from toolpulse.health.scoring import fixes, names
 from toolpulse.health.scoring.report import Agent, Counts, Fix, Model, Outcome, Problem, Report
 from toolpulse.redact import valid_text
 
@@ -54,12 +54,15 @@ def make_report(tables: HealthTables, settings: HealthSettings) -> Report:
     by_agent: dict[str, list[_Session]] = defaultdict(list)
     neighbours: dict[str, str] = {}  # the agent whose transcripts lie in a file or a folder
     problems = {path: state for path, state in tables.files.items() if state.problem}
-    partly_read = set()
-    for path, run in tables.all_runs():
+    partly_read, runs = set(), list(tables.all_runs())
+    # A path in the settings that leads nowhere is reported, but it is no transcript.
+    files = {path: state for path, state in tables.files.items() if state.problem != ABSENT}
+    names.tell_apart(run for _, run in runs)
+    for path, run in runs:
         neighbours[path] = neighbours[posixpath.dirname(path)] = run.agent
         if path in problems:
             partly_read.add(path)
-        by_agent[run.agent].append(_Session(run.time, list(run.models.values()), run, tables.files.get(path)))
+        by_agent[run.agent].append(_Session(run.time, list(run.models.values()), run, files.get(path)))
     unreadable = []
     for path, state in sorted(problems.items()):
         agent = neighbours.get(path) or owner_of(
@@ -67,21 +70,22 @@ def make_report(tables: HealthTables, settings: HealthSettings) -> Report:
         )
         agent = agent or neighbours.get(posixpath.dirname(path), UNKNOWN_AGENT)
         unreadable.append(Problem(valid_text(path), agent, state.problem or ""))
-        if path not in partly_read:
+        if path in files and path not in partly_read:
             by_agent[agent].append(_Session(state.modified, [], None, state))
-    everyone = [session for sessions in by_agent.values() for session in sessions]
     agents = [
         _agent(tables, name, _in_order(sessions), settings.window) for name, sessions in by_agent.items()
     ]
-    errors = sorted((error for agent in agents for error in agent.last_errors), key=lambda error: -error.time)
-    outcomes = [outcome for agent in agents for outcome in agent.outcomes]
+    present = [agent for agent in agents if not agent.is_gone]
+    everyone = [session for agent in present for session in by_agent[agent.agent]]
+    errors = sorted((error for each in present for error in each.last_errors), key=lambda error: -error.time)
+    outcomes = [outcome for agent in present for outcome in agent.outcomes]
     return Report(
         score=_clean_share(outcomes) if outcomes else None,
         window=settings.window,
         threshold=settings.threshold,
-        agents=sorted(agents, key=lambda agent: (agent.score, agent.agent)),
+        agents=sorted(agents, key=lambda agent: (agent.is_gone, agent.score, agent.agent)),
         models=_models(_in_order(everyone), settings.window),
-        fixes=fixes.ranked(fix for agent in agents for fix in agent.fixes),
+        fixes=fixes.ranked(fix for agent in present for fix in agent.fixes),
         last_errors=errors[: fixes.LAST_ERRORS],
         unreadable=unreadable,
         bad_lines={valid_text(path): count for path, count in tables.bad_lines().items()},

@@ -26,7 +26,7 @@ def overall_health(health: Health) -> Response:
     return answer(document(health.report) | _freshness(health))
 
 
-@router.get("/agents/{agent}/health")
+@router.get("/agents/{agent:path}/health")
 def agent_health(agent: str, health: Health) -> Response:
     found = next((each for each in health.report.agents if each.agent == agent), None)
     if found is None:

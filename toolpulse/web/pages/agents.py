@@ -2,6 +2,7 @@
 
 from fastapi import Request, Response
 
+from toolpulse.health.reading.discovery import ABSENT
 from toolpulse.web.api.agents import Health
 from toolpulse.web.api.routing import Paging
 from toolpulse.web.dependencies import CurrentSettings
@@ -18,5 +19,6 @@ def agents_page(request: Request, health: Health, settings: CurrentSettings, pag
         health=health,
         report=health.report,
         page=paging.of(health.report.agents),
+        absent=[each for each in health.report.unreadable if each.problem == ABSENT],
         following=settings.health,
     )

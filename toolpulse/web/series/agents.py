@@ -33,7 +33,7 @@ def health_metrics(settings: Settings) -> Iterator[Metric]:
     yield gauge("health_score", "The share of all agents' latest transcripts without an error.", [], overall)
     models = (((model.model,), model.score) for model in report.models)
     yield gauge("model_health_score", "The same share, for a model.", ["model"], models, min)
-    yield from _agent_metrics(report.agents)
+    yield from _agent_metrics([agent for agent in report.agents if not agent.is_gone])
     yield from _workspace_metrics(report.workspaces)
 
 
