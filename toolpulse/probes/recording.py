@@ -15,6 +15,7 @@ from toolpulse.calls import Condition
 from toolpulse.capture.local import spool_writer
 from toolpulse.decode import probe_runs
 from toolpulse.probe_runs import ProbeRun
+from toolpulse.probes import failures
 from toolpulse.probes.definitions.probe import Probe
 from toolpulse.spool import folder as spool
 from toolpulse.spool.frames import read_frames
@@ -40,6 +41,10 @@ def record(db: sqlite3.Connection, data_dir: Path, probe: Probe, run: ProbeRun) 
         spent = Counter(input=run.judge_input_tokens, output=run.judge_output_tokens)
         state.judge_tokens = dict(Counter(state.judge_tokens) + spent)
         state.undecided = state.undecided + 1 if run.outcome in ("unknown", "rate_limited") else 0
+        if run.outcome == "failed":
+            state.failure = failures.failure_after(probe, run, state.failure)
+        elif run.outcome == "passed":
+            state.failure = None
         if not probe.definition.tools:
             state.seen_tools = list(dict.fromkeys(run.tools + state.seen_tools))[:MOST_SEEN_TOOLS]
         probes.save_state(db, state)
@@ -92,11 +97,9 @@ def _conditions(probe: Probe, run: ProbeRun, state: ProbeState) -> Iterator[Cond
     }
     who = probe.hide(f"the agent `{spec.agent}`" if spec.agent else f"the tool `{spec.tool}`")
     name = probe.hide(spec.name)
-    if run.outcome == "failed":
-        failing = sorted({check.check for check in run.checks if check.verdict == "failed"})
+    if run.outcome == "failed" and state.failure:
+        failing, after = state.failure.checks, failures.described(state.failure)
         severity = spec.severity or ("warning" if failing and SOFT_CHECKS.issuperset(failing) else "page")
-        # Someone who accepts the failure hears again only when `after` changes, so it holds no value.
-        after = f"failed {', '.join(failing)}".strip()
         summary = f"{who} failed the probe `{name}`: {run.summary}"
         yield Condition(kind=FAILED, severity=severity, summary=summary, after=after, **about)
     elif run.outcome in ("timeout", "error"):

@@ -2,16 +2,18 @@
 
 import math
 import sqlite3
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Final
 
 import msgspec
 
+from toolpulse.calls import MINUTE
 from toolpulse.errors import ToolPulseError
-from toolpulse.findings import Incident
+from toolpulse.findings import Finding, Incident
 from toolpulse.probe_runs import ProbeRun
 from toolpulse.probes.definitions.probe import names_tool
 from toolpulse.probes.recording import FAILED
@@ -21,6 +23,16 @@ from toolpulse.store.sqlite.probes import ProbeState
 
 FALSE_ALARM: Final = "false_alarm"
 LATER_RUNS_SHOWN: Final = 3
+OVERDUE_AFTER: Final = 10 * MINUTE  # time for the slow run before it, or for a restart
+
+
+@dataclass(frozen=True)
+class FalseAlarms:
+    marks: dict[str | None, actions.Action]  # by finding; in format 1, by incident
+
+    def mark_of(self, incident: Incident, finding: Finding) -> actions.Action | None:
+        is_probes = finding.tool.startswith(probes.PREFIX)
+        return self.marks.get(finding.id) or (self.marks.get(incident.id) if is_probes else None)
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,16 @@ class ProbeHistory:
     runs: list[ProbeRun]  # newest first
     alarms: int  # its stored incidents with a wrong answer
     false_alarms: int
+    problem: str | None = None  # why its file does not load
+
+    @property
+    def result(self) -> str:
+        """The last outcome, unless that no longer says how things stand."""
+        if self.problem:
+            return "broken_file"
+        if self.state.due is not None and time.time() - self.state.due > OVERDUE_AFTER:
+            return "overdue"
+        return self.runs[0].outcome if self.runs else "waiting"
 
     @property
     def flakiness(self) -> float | None:
@@ -52,6 +74,8 @@ class ProbeHistory:
             "question": state.question,
             "every_seconds": state.every,
             "next_run_at": None if state.due is None else iso(state.due),
+            "result": self.result,
+            "problem": self.problem,
             "runs": state.totals,
             "flakiness": self.flakiness,
             "alarms": self.alarms,
@@ -73,17 +97,16 @@ def histories(
     if not states:
         return []
     raised, marked = [each for each in incidents.load_all(db) if is_alarm(each)], false_alarms(db)
-    failed = {
-        (each.id, (f.tool, f.environment)) for each in raised for f in each.findings if f.kind == FAILED
-    }
-    alarms, false = Counter(key for _, key in failed), Counter(key for name, key in failed if name in marked)
-    found = []
+    failed = {f.id: (each, f) for each in raised for f in each.findings if f.kind == FAILED}.values()
+    alarms = Counter((f.tool, f.environment) for _, f in failed)
+    false = Counter((f.tool, f.environment) for each, f in failed if marked.mark_of(each, f))
+    found, problems = [], probes.load_problems(db)
     for state in states:
         key = (state.probe, state.environment)
         runs = {run.id: run for run in unstored if (run.probe, run.environment) == key}
         runs |= {run.id: run for run in probes.latest_runs(db, *key)}
         latest = sorted(runs.values(), key=lambda run: -run.time)[: probes.RUNS_KEPT]
-        found.append(ProbeHistory(state, latest, alarms[key], false[key]))
+        found.append(ProbeHistory(state, latest, alarms[key], false[key], problems.get(state.file)))
     return found
 
 
@@ -114,18 +137,34 @@ def is_alarm(incident: Incident) -> bool:
     return any(finding.kind == FAILED for finding in incident.findings)
 
 
-def false_alarms(db: sqlite3.Connection) -> dict[str | None, actions.Action]:
-    """By incident."""
-    return {action.target: action for action in actions.since(db) if action.action == FALSE_ALARM}
+def false_alarms(db: sqlite3.Connection) -> FalseAlarms:
+    """Undoing the accept that went with a mark takes the mark back."""
+    marks: dict[str | None, actions.Action] = {}
+    for action in actions.since(db):
+        named = action.detail.get("findings") or [action.target]
+        if action.action == FALSE_ALARM:
+            marks |= dict.fromkeys(named, action)
+        elif action.action == actions.UNDO_ACCEPT:
+            marks = {name: mark for name, mark in marks.items() if name not in (*named, action.target)}
+    return FalseAlarms(marks)
 
 
-def mark_false(db: sqlite3.Connection, incident: Incident, *, actor: str, reason: str) -> None:
-    if not is_alarm(incident):
-        raise ToolPulseError(f"The incident {incident.id} is not about a failed probe.")
-    if incident.id not in false_alarms(db):
-        actions.append(db, FALSE_ALARM, actor=actor, tool=incident.tool, target=incident.id, reason=reason)
+def mark_false(
+    db: sqlite3.Connection, incident: Incident, *, actor: str, reason: str, only: Container[str] | None = None
+) -> list[str]:
+    """Marks its probes' findings, or those of `only` these probes. Returns the open ones, to be accepted.
 
-
-def open_probe_findings(incident: Incident) -> list[str]:
-    """The incident may also hold a break of a tool on the probe's host, which is no false alarm."""
-    return [finding.id for finding in incident.open_findings if finding.tool.startswith(probes.PREFIX)]
+    The incident may also hold a break of a tool on the probe's host, which is no false alarm.
+    """
+    probed = [f for f in incident.findings if f.tool.startswith(probes.PREFIX)]
+    chosen = [finding for finding in probed if only is None or finding.tool in only]
+    if all(finding.kind != FAILED for finding in chosen):
+        what = "a failed probe" if only is None else "a failure of that probe"
+        raise ToolPulseError(f"The incident {incident.id} is not about {what}.")
+    marks = false_alarms(db)
+    if unmarked := [finding for finding in chosen if not marks.mark_of(incident, finding)]:
+        tool, detail = unmarked[0].tool, {"findings": [finding.id for finding in unmarked]}
+        actions.append(
+            db, FALSE_ALARM, actor=actor, tool=tool, target=incident.id, reason=reason, detail=detail
+        )
+    return [finding.id for finding in chosen if finding.ended_at is None]

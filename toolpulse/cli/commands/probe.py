@@ -124,7 +124,7 @@ def status(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = 
         return output.print_json([each.document() for each in found])
     rows = []
     for each in found:
-        last = (each.runs[0].outcome, output.moment(each.runs[0].time)) if each.runs else (None, None)
+        last = (each.result, output.moment(each.runs[0].time) if each.runs else None)
         false = f"{each.false_alarms} of {each.alarms}" if each.alarms else None
         rows.append((each.state.probe, each.state.environment, *last, wording.percent(each.flakiness), false))
     return output.print_table(["Probe", "Environment", "Result", "At", "Flakiness", "False alarms"], rows)
@@ -186,6 +186,9 @@ def smoke(
 def mark_false(
     incident: Annotated[str, typer.Argument(metavar="INCIDENT", help="Its id, or the start of it.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why it was false.")] = "",
+    probe: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this one of the incident's probes.")
+    ] = None,
     data_dir: DataDir = None,
     config: ConfigFile = None,
 ) -> None:
@@ -203,11 +206,10 @@ def mark_false(
     require_data(settings.data_dir)
     with closing(state.connect(settings.data_dir)) as db:
         found = incidents.find(db, incident)
-        review.mark_false(db, found, actor=actor, reason=reason)
-        if shown := review.open_probe_findings(found):
+        if shown := review.mark_false(db, found, actor=actor, reason=reason, only=[probe] if probe else None):
             operations.accept(db, found.id, actor=actor, reason=reason, shown=shown)
     see_through(settings)
-    output.say(f"Marked {found.id} of {found.tool} as a false alarm.")
+    output.say(f"Marked {found.id} of {probe or found.tool} as a false alarm.")
 
 
 def _load(paths: list[Path] | None, settings: "Settings") -> "list[Probe]":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Final
 from toolpulse.calls import UNKNOWN, Breach, Call
 from toolpulse.decode.content.bodies import read_text
 from toolpulse.probe_runs import CheckResult
-from toolpulse.probes.checks.numbers import numbers_in
+from toolpulse.probes.checks.numbers import numbers_in, whole_number
 from toolpulse.probes.checks.patterns import is_found
 from toolpulse.probes.definitions.model import NumberCheck
 from toolpulse.probes.definitions.probe import Probe
@@ -115,6 +115,12 @@ def _check_number(check: NumberCheck, answer: Any, question: str) -> CheckResult
     holds = abs(gap) <= check.margin or math.isclose(abs(gap), check.margin, abs_tol=abs(check.about) * 1e-12)
     share = f", {abs(gap / check.about):.1%} {'above' if gap > 0 else 'below'}" if gap and check.about else ""
     return result("number", holds, expected, f"it is {_shown(nearest)}{share}")
+
+
+def number_found(check: CheckResult) -> float | None:
+    """The answer's number, as a result of the check `number` tells it once secrets are hidden."""
+    is_told = check.check == "number" and check.got.startswith("it is ")
+    return whole_number(check.got.removeprefix("it is ").partition(", ")[0]) if is_told else None
 
 
 def _shown(number: float) -> str:

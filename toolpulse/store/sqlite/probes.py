@@ -19,6 +19,14 @@ PREFIX: Final = "probe:"
 _CAUSE: Final = "json_extract(body, '$.incident_id')"
 
 
+class Failure(msgspec.Struct):
+    """How a probe fails, as of the first run that failed so."""
+
+    checks: list[str]
+    faults: dict[str, float | None]  # with the answer's number, for a check of one
+    way: int = 1  # counts the ways in which these same checks have failed since the last pass
+
+
 class ProbeState(msgspec.Struct, kw_only=True):
     probe: str
     environment: str
@@ -33,6 +41,7 @@ class ProbeState(msgspec.Struct, kw_only=True):
     totals: dict[str, int] = {}  # runs by outcome
     judge_tokens: dict[str, int] = {}
     undecided: int = 0  # runs in a row that were unknown or rate limited
+    failure: Failure | None = None  # None since its last pass
 
 
 def load_states(db: sqlite3.Connection) -> list[ProbeState]:

@@ -22,6 +22,7 @@ class FalseAlarm(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     reason: Text = ""
+    probe: Text | None = None
 
 
 def _named(
@@ -60,8 +61,8 @@ def mark_false(
     settings: CurrentSettings,
     body: FalseAlarm | None = None,
 ) -> Response:
-    reason = body.reason if body else ""
-    review.mark_false(db, incident, actor=actor, reason=reason)
-    if shown := review.open_probe_findings(incident):
-        operations.accept(db, incident.id, actor=actor, reason=reason, shown=shown)
+    body = body or FalseAlarm()
+    only = [body.probe] if body.probe else None
+    if shown := review.mark_false(db, incident, actor=actor, reason=body.reason, only=only):
+        operations.accept(db, incident.id, actor=actor, reason=body.reason, shown=shown)
     return settled(settings, {"incident": incident.id})
