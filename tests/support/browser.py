@@ -39,3 +39,16 @@ def tab(browser, base_url, **options):
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
         yield page
     assert not faults
+
+
+def cut_off(page):
+    """What a reader can't see without scrolling sideways, or at all. Only code may scroll."""
+    return page.evaluate(
+        """width => [...document.querySelectorAll("main :is(td, li, dd, p, h1, h3, .button):not(dialog *)")]
+            .filter((part) => part.textContent.trim() && !part.closest("details:not([open]), #offline"))
+            .filter((part) => !part.checkVisibility() || part.getBoundingClientRect().right > width
+                || part.scrollWidth > part.clientWidth + 1)
+            .map((part) => part.textContent.trim())
+            .concat(document.documentElement.scrollWidth > width ? ["the page"] : [])""",
+        page.viewport_size["width"],
+    )

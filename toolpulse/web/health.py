@@ -9,7 +9,6 @@ from typing import Final
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.store.sqlite import counters
 from toolpulse.store.state import connect
@@ -24,7 +23,11 @@ router = APIRouter()
 @router.get("/healthz")
 @router.head("/healthz", include_in_schema=False)
 def healthz(request: Request, settings: CurrentSettings) -> JSONResponse:
-    status = _status(settings, uptime=time.monotonic() - request.app.state.started)
+    try:
+        with closing(connect(settings.data_dir)) as db:
+            status = monitor_state(request, db)
+    except (ToolPulseError, sqlite3.Error):
+        status = "store_unreadable"
     code = HTTPStatus.OK if status in ("ok", "starting") else HTTPStatus.SERVICE_UNAVAILABLE
     return JSONResponse({"status": status}, code)
 
@@ -34,11 +37,7 @@ def heartbeat(db: sqlite3.Connection) -> float:
     return counters.read_gauges(db).get("heartbeat", {}).get("", 0.0)
 
 
-def _status(settings: Settings, uptime: float) -> str:
-    try:
-        with closing(connect(settings.data_dir)) as db:
-            if time.time() - heartbeat(db) < SILENCE_SECONDS:
-                return "ok"
-    except (ToolPulseError, sqlite3.Error):
-        return "store_unreadable"
-    return "starting" if uptime < SILENCE_SECONDS else "monitor_down"
+def monitor_state(request: Request, db: sqlite3.Connection) -> str:
+    if time.time() - heartbeat(db) < SILENCE_SECONDS:
+        return "ok"
+    return "starting" if time.monotonic() - request.app.state.started < SILENCE_SECONDS else "monitor_down"

@@ -6,8 +6,8 @@ from toolpulse.web import health, ingest, metrics, otlp
 from toolpulse.web.api import actions, incidents, status, tools
 from toolpulse.web.api import agents as agents_api
 from toolpulse.web.api import probes as probes_api
+from toolpulse.web.pages import activity, assets, incident, overview, tool
 from toolpulse.web.pages import agents as agents_page
-from toolpulse.web.pages import assets, incident, overview, tool
 from toolpulse.web.pages import probes as probe_pages
 
 ROUTERS: Final = [
@@ -23,6 +23,7 @@ ROUTERS: Final = [
     agents_api.router,
     assets.router,
     overview.router,
+    activity.router,
     incident.router,
     tool.router,
     probe_pages.router,

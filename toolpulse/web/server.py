@@ -17,6 +17,7 @@ from toolpulse.config import Settings
 from toolpulse.config.urls import is_loopback
 from toolpulse.errors import ToolPulseError
 from toolpulse.web import auth
+from toolpulse.web.pages import unknown
 from toolpulse.web.routers import ROUTERS
 
 DRAIN_SECONDS: Final = 5
@@ -26,10 +27,11 @@ log = logging.getLogger(__name__)
 
 def create_app(settings: Settings) -> FastAPI:
     # FastAPI's own documentation pages need no token and load scripts from a CDN.
-    app = FastAPI(title="ToolPulse", version=version("toolpulse"), openapi_url=None)
+    app = FastAPI(title="ToolPulse", version=version("toolpulse"), openapi_url=None, redirect_slashes=False)
     app.state.settings = settings
     app.state.started = time.monotonic()
     app.add_exception_handler(ToolPulseError, _bad_request)
+    app.add_exception_handler(HTTPStatus.NOT_FOUND, unknown.answer)
     for router in ROUTERS:
         app.include_router(router)
     return app

@@ -5,9 +5,11 @@ import time
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support import stored
 from tests.support.dashboard import SEARCH, incident_of
+from tests.support.markup import by_class, by_id, page_of, texts
 from tests.support.web import served
 from toolpulse.alerts import outbox
 from toolpulse.alerts.dispatcher import Dispatcher
@@ -16,6 +18,7 @@ from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.store import state
 from toolpulse.store.sqlite import counters, incidents, tools
+from toolpulse.web import health
 from toolpulse.web.pages import sections
 from toolpulse.web.pages.rendering import TEMPLATES
 
@@ -43,11 +46,18 @@ def test_an_empty_folder_says_how_to_begin(text_of):
     assert "No channel is set up" in text_of("/activity")
 
 
-def test_the_overview_warns_when_nothing_is_being_checked(text_of, db, tmp_path):
-    assert "The monitor is not running" in text_of("/")
+def test_the_pages_warn_when_nothing_is_being_checked(text_of, db, tmp_path, monkeypatch):
+    tools.save(db, [stored.status()])
+    incidents.save(db, stored.incident())
+    assert "The monitor is starting" in text_of("/")
+    assert "The monitor is not running" not in text_of("/")
+    with monkeypatch.context() as later:
+        later.setattr(health, "SILENCE_SECONDS", 0)
+        for path in ("/", "/incidents", "/incidents/a1b2c3", "/tool?name=search"):
+            assert "The monitor is not running" in text_of(path)
     counters.set_gauge(db, "heartbeat", time.time())
     set_bypass(tmp_path, True)
-    assert "The monitor is not running" not in text_of("/")
+    assert "The monitor is" not in text_of("/")
     assert "Inspection is bypassed" in text_of("/")
 
 
@@ -62,6 +72,7 @@ def test_many_tools_are_paged_and_all_are_searched(text_of, db):
     assert "1 to 100 of 500" in text_of("/")
     assert "tool_499" not in text_of("/")
     assert "tool_499" in text_of("/?offset=400")
+    assert "The list has only 500 rows Previous" in text_of("/?offset=900")
     assert re.findall(r"tool_\d+", text_of("/?q=_499")) == ["tool_499"]
 
 
@@ -78,6 +89,62 @@ def test_a_tool_in_two_environments_offers_both(text_of, db):
     assert "default staging" in text_of("/tool?name=search")
     assert "Calls in all11" in text_of("/tool?name=search")
     assert "Calls in all22" in text_of("/tool?name=search&environment=staging")
+
+
+def an_incident(name, severity="page", environment="default", age=0, **about):
+    incident = stored.incident(name, name, stored.START - age, severity=severity, environment=environment)
+    incident.findings = [replace(incident.findings[0], severity=severity, environment=environment, **about)]
+    return incident
+
+
+def test_a_tool_opens_where_it_is_paging(text_of, db):
+    tools.save(
+        db, [stored.status(environment=name, calls=len(name)) for name in ("default", "dev", "staging")]
+    )
+    incidents.save(db, an_incident("search", environment="staging"))
+    assert "default dev staging page" in text_of("/tool?name=search")
+    assert "rank became a string" in text_of("/tool?name=search")
+    assert "rank became a string" not in text_of("/tool?name=search&environment=dev")
+
+
+def test_what_alerts_comes_first_and_a_search_finds_what_a_row_shows_or_holds(db, tmp_path):
+    partly = an_incident("partly", age=30, muted=True)
+    partly.findings.append(
+        replace(partly.findings[0], id="f", field="meta.region", severity="warning", muted=False)
+    )
+    raised = [an_incident("loud", age=40), partly, an_incident("mild", "warning", age=20)]
+    raised += [an_incident("quiet", age=10, muted=True), an_incident("news", "notice")]
+    for incident in raised:
+        tools.save(db, [stored.status(incident.tool)])
+        incidents.save(db, incident)
+    found = {
+        "": ["loud", "partly", "mild", "quiet", "news"],
+        "page": ["loud", "partly", "quiet"],
+        "WARNING": ["mild"],
+        "muted": ["partly", "quiet"],
+        "meta.region": ["partly"],
+        "nothing": [],
+    }
+    with served(Settings(data_dir=tmp_path)) as client:
+        for search, names in found.items():
+            overview = page_of(client, "/", q=search)
+            for listing in (
+                by_id(overview, "state"),
+                by_id(overview, "tools"),
+                page_of(client, "/incidents", q=search),
+            ):
+                assert texts(listing, "name") == names, search
+        assert texts(by_class(page_of(client, "/incidents"), "row-state")[1], "badge") == [
+            "page",
+            "partly muted",
+        ]
+
+
+def test_an_unknown_path_is_a_page_except_for_programs(client):
+    for path in ("/nowhere", "/incidents/a/b", "/tools//"):
+        assert "There is no page at this address." in texts(page_of(client, path, 404), "problem")[0]
+    assert client.get("/api/v1/nowhere").json() == {"detail": "Not Found"}
+    assert client.get("/api/v1/incidents/?state=all", follow_redirects=True).json()["total"] == 4
 
 
 def test_errors_are_pages_too(text_of):

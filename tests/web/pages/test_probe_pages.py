@@ -1,26 +1,37 @@
+import random
+import re
 import time
+from contextlib import closing
 from urllib.parse import urlencode
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.browser import PATIENCE_MS, PHONE, chromium, tab
+from tests.support.browser import PHONE, cut_off, tab
 from tests.support.dashboard import MARKUP, READ, TOKENS
+from tests.support.markup import by_class, by_id, facts, page_of, table, text, texts
 from tests.support.probing import a_run, agent_file, file_runs, probe_of, settings_in
 from tests.support.programs import ROOT
+from tests.support.stored import query
 from tests.support.web import served
 from toolpulse.calls import MINUTE
 from toolpulse.config import Settings
+from toolpulse.probes.scheduler import Scheduler
+from toolpulse.store.sqlite import probes
+from toolpulse.store.state import connect
+from toolpulse.wording import percent
 
 ARR, MARKED_UP = "probe:support/arr", f"probe:{MARKUP}/arr"
 
-expect.set_options(timeout=PATIENCE_MS)
-
 
 def history(folder):
-    """One probe that flakes and then fails, and one that is full of markup."""
-    arr, odd = (probe_of(folder, agent_file(agent=agent)) for agent in ("support", MARKUP))
+    """One probe that flakes and then fails, and one on another host that is full of markup."""
+    arr, odd = (
+        probe_of(folder, agent_file()),
+        probe_of(folder, agent_file("http://localhost:1", agent=MARKUP)),
+    )
     times = [time.time() - 30 * MINUTE * n for n in range(5, 0, -1)]
     runs = [
         (arr, a_run(arr, "passed", times[0], summary="", judge_input_tokens=170, judge_output_tokens=20)),
@@ -40,14 +51,8 @@ def site(tmp_path_factory):
         yield client, raised
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
 def test_from_the_list_to_a_failure_and_marking_it_false(browser, tmp_path):
-    history(tmp_path)
+    raised = history(tmp_path)
     with served(settings_in(tmp_path)) as client, tab(browser, client.base_url) as page:
         page.goto("/probes")
         row = page.get_by_role("row").filter(has_text="support/arr")
@@ -61,9 +66,86 @@ def test_from_the_list_to_a_failure_and_marking_it_false(browser, tmp_path):
         dialog = page.get_by_role("dialog")
         dialog.get_by_label("Reason").fill("It really rose")
         dialog.get_by_role("button", name="Mark as false").click()
-        expect(page.get_by_text("Marked as a false alarm by")).to_contain_text("It really rose")
+        expect(page.get_by_text("was marked as a false alarm by")).to_contain_text("It really rose")
+        expect(page.locator(".hero .badge")).to_have_text(["page", "false alarm"])
+        for path in (
+            f"/incidents/{raised[ARR]}",
+            "/incidents?q=false+alarm",
+            "/activity",
+            f"/probes/history?name={ARR}",
+        ):
+            shown = text(page_of(client, path).find(".//main"))
+            assert "false alarm" in shown
+            assert "accept" not in shown.lower(), path
         assert "Alarms marked false: 1 of 2 (50%)" in client.get("/probes").text
         assert [each["tool"] for each in client.get("/api/v1/incidents").json()["items"]] == [MARKED_UP]
+
+        page.get_by_role("button", name="Undo mark").click()
+        expect(page.locator(".hero .badge")).to_have_text(["page"])
+        assert "Alarms marked false: 0 of 2" in client.get("/probes").text
+
+
+def test_of_two_probes_in_one_incident_only_the_chosen_one_is_marked(tmp_path):
+    both = [probe_of(tmp_path, agent_file(agent=agent)) for agent in ("support", "sales")]
+    [incident] = file_runs(
+        settings_in(tmp_path), *((each, a_run(each, "failed", time.time())) for each in both)
+    )
+    with served(settings_in(tmp_path)) as client:
+        path = f"/incidents/{incident.id}"
+        assert client.post(f"/api/v1{path}/false-alarm", json={"probe": "probe:gone"}).status_code == 400
+        assert client.post(f"/api/v1{path}/false-alarm", json={"probe": ARR}).json()["applied"]
+        listed = client.get("/api/v1/probes").json()["items"]
+        assert {each["probe"]: each["false_alarms"] for each in listed} == {ARR: 1, "probe:sales/arr": 0}
+        page = page_of(client, path)
+        assert "sales" in text(page.find(".//h1"))
+        assert [text(option) for option in by_id(page, "false-alarm").iter("option")] == ["sales/arr"]
+        # A probe has no page as a tool.
+        assert "Only those of probe:sales/arr" in re.sub(
+            "<.*?>", "", client.get("/tool?name=probe:sales/arr", follow_redirects=True).text
+        )
+
+
+def test_a_pass_is_not_shown_as_the_result_once_it_is_out_of_date(tmp_path):
+    settings, probe = settings_in(tmp_path), probe_of(tmp_path, agent_file())
+    file_runs(settings, (probe, a_run(probe, "passed", time.time())))
+
+    def shown():
+        [(_, result, *_)] = table(page_of(client, "/probes"))
+        assert texts(page_of(client, "/probes/history", name=ARR), "badge")[0] == result
+        return result
+
+    with served(settings) as client, closing(connect(settings.data_dir)) as db:
+        assert shown() == "passed"
+        probes.save_state(db, replace(probes.load_state(db, *probe.key), due=time.time() - 60 * MINUTE))
+        assert shown() == "overdue"
+        probe.file.write_text("probes: [")
+        Scheduler(settings, db).tick(time.time())
+        assert shown() == "broken file"
+        assert "support.yaml" in client.get("/api/v1/probes").json()["items"][0]["problem"]
+
+
+def test_a_probe_that_was_removed_and_put_back_counts_the_runs_that_it_lists(tmp_path):
+    settings, probe, rng = settings_in(tmp_path), probe_of(tmp_path, agent_file()), random.Random(1)
+    runs = [(probe, a_run(probe, rng.choice(["passed", "failed"]), time.time() - 60 + n)) for n in range(51)]
+    file_runs(settings, *runs[:47])
+    with closing(connect(settings.data_dir)) as db:
+        probes.delete_state(db, probes.load_state(db, *probe.key))
+    file_runs(settings, *runs[47:])
+    [(passed, flips)] = query(
+        settings.data_dir,
+        "SELECT count_if(outcome = 'passed'), avg(flipped::INT) FROM "
+        "(SELECT outcome, outcome <> lag(outcome) OVER (ORDER BY time) AS flipped FROM probe_runs)",
+    )
+    [(alarms,)] = query(settings.data_dir, "SELECT count(*) FROM findings")
+    with served(settings) as client:
+        page = page_of(client, "/probes/history", name=ARR)
+    wanted = {
+        "Passed": f"{passed} of the last 51",
+        "Flakiness": percent(flips),
+        "False alarms": f"0 of {alarms} (0%)",
+    }
+    assert wanted.items() <= facts(page).items()
+    assert len(by_class(page, "runs")[0]) == 51
 
 
 def test_markup_stays_text_and_the_pages_fit_a_phone(browser, site):
@@ -78,7 +160,7 @@ def test_markup_stays_text_and_the_pages_fit_a_phone(browser, site):
             page.goto(path)
             expect(page.locator("main")).to_contain_text(MARKUP)
             assert page.locator("main img, main script").count() == 0
-            assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"], path
+            assert cut_off(page) == [], path
 
 
 def test_the_api_lists_probes_and_their_runs(site):
@@ -92,8 +174,8 @@ def test_the_api_lists_probes_and_their_runs(site):
 
 
 def test_the_metrics_and_their_documentation(site):
-    text, page = site[0].get("/metrics").text, (ROOT / "docs/metrics.md").read_text(encoding="utf-8")
-    samples = [each for family in text_string_to_metric_families(text) for each in family.samples]
+    metrics, page = site[0].get("/metrics").text, (ROOT / "docs/metrics.md").read_text(encoding="utf-8")
+    samples = [each for family in text_string_to_metric_families(metrics) for each in family.samples]
     found = {
         (
             each.name.removeprefix("toolpulse_probe_"),

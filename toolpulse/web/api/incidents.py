@@ -1,6 +1,7 @@
 """Routes that read incidents."""
 
 import sqlite3
+from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from typing import Annotated, Literal
 
@@ -9,7 +10,8 @@ from fastapi import Depends, HTTPException, Response
 from toolpulse.alerts.report import report
 from toolpulse.alerts.status import deliveries
 from toolpulse.errors import ToolPulseError
-from toolpulse.findings import RANK, Incident
+from toolpulse.findings import Finding, Incident
+from toolpulse.probes import review
 from toolpulse.store.documents import incident_document
 from toolpulse.store.queries.evidence import gather
 from toolpulse.store.queries.reader import Reader
@@ -17,6 +19,7 @@ from toolpulse.store.sqlite import incidents
 from toolpulse.web.api.evidence import evidence_document
 from toolpulse.web.api.routing import HEADERS, Paging, answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database
+from toolpulse.web.standing import incident_badges, urgency
 
 State = Literal["open", "resolved", "all"]
 
@@ -41,7 +44,7 @@ def select(
     tool: str | None = None,
     environment: str | None = None,
 ) -> list[Incident]:
-    """Open ones first, the most severe of them on top. Otherwise the newest come first."""
+    """Open ones first, the most urgent of them on top. Otherwise the newest come first."""
     if tool is not None:
         found = incidents.load_for_tool(db, tool)
     else:
@@ -51,9 +54,25 @@ def select(
         for each in found
         if state in ("all", "open" if each.resolved_at is None else "resolved")
         and environment in (None, each.environment)
-        and matches(q, each.id, *each.tools, each.environment, each.host, each.title, each.severity)
     )
-    return sorted(chosen, key=lambda each: -RANK[each.severity] if each.resolved_at is None else 1)
+    if q.strip():
+        marks = review.false_alarms(db)
+        chosen = (each for each in chosen if matches(q, *_texts(each), *incident_badges(each, marks)))
+    return sorted(
+        chosen, key=lambda e: urgency(e.severity, e.open_findings) if e.resolved_at is None else (1, 0)
+    )
+
+
+def _texts(incident: Incident) -> Iterator[str | None]:
+    yield from (incident.id, *incident.tools, incident.environment, incident.host, incident.title)
+    yield from (*incident.agents, "open" if incident.resolved_at is None else "resolved")
+    yield from finding_texts(incident.findings)
+
+
+def finding_texts(findings: Iterable[Finding]) -> Iterator[str | None]:
+    """What a search looks through."""
+    for finding in findings:
+        yield from (finding.id, finding.kind, finding.field, *finding.covers, finding.summary)
 
 
 def matches(search: str, *texts: str | None) -> bool:

@@ -1,5 +1,7 @@
 """Routes that read tools, and the gathering that their pages share."""
 
+import sqlite3
+from collections import defaultdict
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, Any, Final
@@ -8,7 +10,8 @@ from fastapi import Depends, HTTPException, Query, Response
 
 from toolpulse.calls import HOUR, WINDOW, Severity
 from toolpulse.errors import ToolPulseError
-from toolpulse.findings import RANK, Incident, ToolStatus
+from toolpulse.findings import Finding, ToolStatus, loudest
+from toolpulse.monitor import operations
 from toolpulse.store.documents import iso, tool_document
 from toolpulse.store.queries import impact, rates
 from toolpulse.store.queries.diff import Sample, sample
@@ -16,11 +19,12 @@ from toolpulse.store.queries.history import SchemaEvent, schema_events
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, find_tool
-from toolpulse.store.sqlite import tools
+from toolpulse.store.sqlite import aliases, incidents, tools
 from toolpulse.web.api.evidence import rates_document
-from toolpulse.web.api.incidents import matches, select
+from toolpulse.web.api.incidents import finding_texts, matches
 from toolpulse.web.api.routing import Paging, answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database
+from toolpulse.web.standing import tool_badges, urgency
 
 RECENT_HOURS: Final = 24
 USUAL_HOURS: Final = 7 * 24
@@ -34,7 +38,16 @@ router = api_router()
 @dataclass(frozen=True)
 class Listed:
     status: ToolStatus
-    severity: Severity | None  # of its worst open incident
+    ongoing: list[Finding]
+    badges: list[str]
+
+    @property
+    def severity(self) -> Severity | None:
+        return loudest(self.ongoing) if self.ongoing else None
+
+    @property
+    def urgency(self) -> tuple[int, int]:
+        return urgency(self.severity, self.ongoing) if self.severity else (1, 0)
 
     @property
     def subject(self) -> Subject:
@@ -57,7 +70,9 @@ class Details:
         }
 
 
-def _named(db: Database, settings: CurrentSettings, name: str, environment: str | None = None) -> ToolStatus:
+def named_tool(
+    db: Database, settings: CurrentSettings, name: str, environment: str | None = None
+) -> ToolStatus:
     """Names hold slashes and dots, which clients and proxies rewrite in a path, so they go in the query."""
     try:
         tool = find_tool(db, name)
@@ -71,27 +86,35 @@ def _named(db: Database, settings: CurrentSettings, name: str, environment: str 
     return known[environment]
 
 
-NamedTool = Annotated[ToolStatus, Depends(_named)]
+NamedTool = Annotated[ToolStatus, Depends(named_tool)]
 
 
-def ranked(statuses: list[ToolStatus], unresolved: list[Incident], search: str) -> list[Listed]:
-    """Those with an open incident first, then the busiest."""
-    by_severity = sorted(
-        (f for each in unresolved for f in each.open_findings), key=lambda f: RANK[f.severity]
-    )
-    worst = {(finding.tool, finding.environment): finding.severity for finding in by_severity}
-    found = [
-        Listed(status, worst.get((status.tool, status.environment)))
-        for status in statuses
-        if matches(search, status.tool, status.host, status.environment, status.state)
-    ]
-    return sorted(found, key=lambda e: (-RANK[e.severity] if e.severity else 1, -e.status.calls_per_day))
+def ranked(db: sqlite3.Connection, statuses: list[ToolStatus], search: str = "") -> list[Listed]:
+    """Those with an open incident first, the most urgent on top, and then the busiest."""
+    names, mutes = aliases.load_tools(db), operations.active_mutes(db)
+    ongoing: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for incident in incidents.load_open(db):
+        for finding in incident.open_findings:
+            ongoing[names.get(finding.tool, finding.tool), finding.environment].append(finding)
+    found = []
+    for status in statuses:
+        findings = ongoing[status.tool, status.environment]
+        badges = tool_badges(status, findings, mutes)
+        about = (status.tool, status.host, status.environment, status.state)
+        if matches(search, *about, *badges, *finding_texts(findings)):
+            found.append(Listed(status, findings, badges))
+    return sorted(found, key=lambda each: (each.urgency, -each.status.calls_per_day))
+
+
+def recent_period(now: float) -> Period:
+    until = (now // HOUR + 1) * HOUR
+    return Period(until - RECENT_HOURS * HOUR, until)
 
 
 def recent_rates(reader: Reader, now: float) -> dict[Subject, list[Rates]]:
     """By the hour. A tool without calls in that time is left out."""
-    until = (now // HOUR + 1) * HOUR
-    return rates.of_all_tools(reader, until - RECENT_HOURS * HOUR, until, HOUR)
+    period = recent_period(now)
+    return rates.of_all_tools(reader, period.since, period.until, HOUR)
 
 
 def details(reader: Reader, status: ToolStatus, hours: int) -> Details:
@@ -115,7 +138,7 @@ def details(reader: Reader, status: ToolStatus, hours: int) -> Details:
 def list_tools(settings: CurrentSettings, paging: Paging, q: str = "") -> Response:
     with Reader(settings.data_dir) as reader:
         statuses = tools.load_all(reader.db)
-        page = paging.of(ranked(statuses, select(reader.db, "open"), q))
+        page = paging.of(ranked(reader.db, statuses, q))
         recent = recent_rates(reader, tools.present(statuses))
 
     def describe(listed: Listed) -> dict[str, Any]:

@@ -1,18 +1,17 @@
 """Fields as the pages show them: a line of a schema diff, or a row of a tool's table."""
 
-import math
-from collections.abc import Collection, Iterator
-from typing import Final, Literal, NamedTuple
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, Final, Literal, NamedTuple
 
-from toolpulse import wording
-from toolpulse.profile import bins
+from toolpulse import paths, wording
+from toolpulse.readers.registry import TITLES
 from toolpulse.store.queries.diff import Diff
+from toolpulse.store.queries.examples import values_at
 from toolpulse.store.queries.shapes import BINNED, FieldStats, reading_order
-from toolpulse.web.pages import charts
+from toolpulse.web.pages import charts, ranges
 
 MEASURES: Final = {"number": ("number", ""), "string": ("length", "character"), "array": ("count", "item")}
 FEWEST_BINS_DRAWN: Final = 4
-BIN_WIDTH: Final = 2 ** (1 / bins.BINS_PER_DOUBLING)
 WHOLE_BODY: Final = "(the body)"
 
 
@@ -51,35 +50,39 @@ def schema_lines(diff: Diff) -> Iterator[DiffLine]:
             yield DiffLine("same", stats.side, name, _described(stats, ()))
 
 
-def field_row(stats: FieldStats) -> FieldRow:
-    """Its usual values are those of its commonest type."""
-    types = stats["type"].shares
-    about = stats.field or WHOLE_BODY, wording.shares(types), stats.present_share
+def field_row(stats: FieldStats, schema: Mapping[str, Any] | None, example: Any) -> FieldRow:
+    """Its usual values are those of its commonest type. `schema` and `example` are of the whole body."""
+    types, path = stats["type"].shares, paths.parse(stats.field or paths.WHOLE_BODY)
+    described = wording.shares(types)
+    if formats := {TITLES.get(name, name): share for name, share in stats["text_format"].shares.items()}:
+        described += f" ({wording.shares(formats)})"
+    about = stats.field or WHOLE_BODY, described, stats.present_share
     commonest = next((name for name in types if name != "null"), "null")
     if commonest in ("string", "boolean") and (values := stats["value"].shares or _special_formats(stats)):
         return FieldRow(*about, wording.shares(values), None)
     aspect, unit = MEASURES.get(commonest, ("", ""))
-    if (median := stats[aspect].quantile(0.5)) is None:
-        return FieldRow(*about, "", None)
-    usual = f"{_whole_numbers(median)} {unit}{'s' * (median != 1)}" if unit else about_bin(median, aspect)
+    declared = set(_types_at(schema or {}, path))
+    usual = ranges.usual(
+        stats[aspect], whole=bool(unit) or ("integer" in declared and "number" not in declared)
+    )
+    if usual and unit:
+        usual += f" {unit}{'s' * (usual != '1')}"
+    elif " to " in usual and (seen := [v for v in values_at(example, path) if type(v) in (int, float)]):
+        usual += f", such as {seen[0]}"
     histogram = charts.spark([share for _, share in stats[aspect].bins])
     return FieldRow(*about, usual, histogram if histogram.width >= FEWEST_BINS_DRAWN else None)
 
 
-def about_bin(edge: float, aspect: str) -> str:
-    """A bin is named by its edge nearer to zero, and its middle stands for it best."""
-    middle = edge * BIN_WIDTH**0.5
-    rough = float(f"{middle if aspect == 'number' else round(middle):.2g}")
-    return f"about {wording.number(rough)}" if edge else "0"
-
-
-def _whole_numbers(edge: float) -> str:
-    """Those that a bin holds. Its edge comes rounded."""
-    if not edge:
-        return "0"
-    number = round(math.log(edge, BIN_WIDTH))
-    least, beyond = (math.ceil(2 ** (each / bins.BINS_PER_DOUBLING)) for each in (number, number + 1))
-    return f"{least:,}" if beyond <= least + 1 else f"{least:,} to {beyond - 1:,}"
+def _types_at(schema: Mapping[str, Any], path: paths.Path) -> Iterator[str]:
+    """Only the JSON Schema tells whole numbers from others."""
+    for variant in schema.get("anyOf") or [schema]:
+        if not path:
+            yield from [kinds] if isinstance(kinds := variant.get("type", []), str) else kinds
+        elif isinstance(path[0], str):
+            yield from _types_at(variant.get("properties", {}).get(path[0], {}), path[1:])
+        else:
+            inside = "additionalProperties" if path[0] == paths.ANY_KEY else "items"
+            yield from _types_at(variant.get(inside) or {}, path[1:])
 
 
 def _described(stats: FieldStats, changes: Collection[str]) -> str:

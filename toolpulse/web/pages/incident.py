@@ -12,18 +12,22 @@ from toolpulse.alerts.wording import ENDINGS, cause, events, rest_of_story
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.monitor import operations
+from toolpulse.probes import review
 from toolpulse.store.queries.evidence import gather
 from toolpulse.store.queries.examples import paths_of
 from toolpulse.store.queries.impact import FieldSeries
 from toolpulse.store.queries.reader import Reader
 from toolpulse.web.api.incidents import NamedIncident, select
 from toolpulse.web.dependencies import CurrentSettings
-from toolpulse.web.pages import bodies, charts, fields
+from toolpulse.web.pages import bodies, charts, common, fields, ranges
+from toolpulse.web.pages.activity import as_people_did_them
 from toolpulse.web.pages.rendering import page_router, render
 from toolpulse.web.pages.sections import SECTIONS
+from toolpulse.web.standing import incident_badges
 
 MOST_RELATED: Final = 10
 MEASURES: Final = {"number": "Median of", "length": "Median length of", "count": "Median items in"}
+FALSE_ENDING: Final = "Someone marked it as a false alarm."
 
 router = page_router()
 
@@ -37,6 +41,9 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         sent = deliveries(reader.db, incident.id)
         undoable = operations.undoable(reader.db, incident.findings)
         others = [each for each in select(reader.db, "open") if each.id != incident.id]
+        shared, marks = common.context(request, reader.db, settings), review.false_alarms(reader.db)
+    marked = {finding.id for finding in incident.findings if marks.mark_of(incident, finding)}
+    is_false = "false alarm" in incident_badges(incident, marks)
     span = charts.Span(evidence.onset, incident.resolved_at or evidence.period.until, incident.severity)
     timeline = charts.Timeline(evidence.period, [span])
     kinds = [finding.kind for finding in incident.findings]
@@ -49,7 +56,8 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         incident=incident,
         title=cause(incident),
         story=rest_of_story(incident),
-        ending=ENDINGS.get(incident.resolution, "The alert was withdrawn."),
+        ending=FALSE_ENDING if is_false else ENDINGS.get(incident.resolution, "The alert was withdrawn."),
+        marked=marked,
         evidence=evidence,
         ongoing=incident.open_findings,
         mutes=[m for m in mutes if m in evidence.actions],
@@ -60,10 +68,14 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         schema=list(fields.schema_lines(evidence.diff)) if evidence.diff else [],
         examples={name: e and (e.time, bodies.lines(e.body, changed)) for name, e in shown.items()},
         traces=list(dict.fromkeys(trace for finding in incident.findings for trace in finding.traces)),
-        events=events(incident, evidence.actions),
+        events=[
+            (time, text.replace(ENDINGS["accepted"], FALSE_ENDING) if is_false else text)
+            for time, text in events(incident, as_people_did_them(evidence.actions))
+        ],
         unsent=_why_unsent(incident, settings),
         related=[each for each in others if _is_related(each, incident)][:MOST_RELATED],
         sections=[(section, data) for section, data in sections if data is not None],
+        **shared,
     )
 
 
@@ -72,8 +84,9 @@ def _field_row(timeline: charts.Timeline, series: FieldSeries) -> charts.ChartRo
         f"`{series.field}`" if series.field else "the request" if series.side == "request" else "the answer"
     )
     if series.outcome is None:
-        show = partial(fields.about_bin, aspect=series.aspect)
-        return timeline.row(f"{MEASURES[series.aspect]} {name}", series.points, series.step, show, hit=True)
+        show = partial(ranges.of_bin, whole=series.aspect != "number")
+        row = timeline.row(f"{MEASURES[series.aspect]} {name}", series.points, series.step, show, hit=True)
+        return row._replace(peak=row.peak.replace("up to", "at its peak"))
     outcome = f'"{series.outcome}"' if series.aspect == "value" else series.outcome
     return timeline.row(f"{name} is {outcome}", series.points, series.step, wording.percent, hit=True)
 

@@ -1,20 +1,21 @@
-"""The overview, the list of incidents, and the page of activity."""
+"""The overview, and the list of incidents."""
 
+from collections import Counter
 from typing import Final, NamedTuple
 
 from fastapi import Request, Response
 
 from toolpulse import wording
-from toolpulse.monitor import operations
+from toolpulse.findings import Finding
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
-from toolpulse.store.sqlite import actions, tools
+from toolpulse.store.sqlite import tools
 from toolpulse.web.api.incidents import State, select
 from toolpulse.web.api.routing import Paging
 from toolpulse.web.api.status import own_status
-from toolpulse.web.api.tools import ranked, recent_rates
+from toolpulse.web.api.tools import ranked, recent_period, recent_rates
 from toolpulse.web.dependencies import CurrentSettings, Database
-from toolpulse.web.pages import charts, formats
+from toolpulse.web.pages import charts, common, formats
 from toolpulse.web.pages.rendering import page_router, render
 
 MOST_CARDS: Final = 4
@@ -27,7 +28,7 @@ class Trend(NamedTuple):
     spark: charts.Spark
     total: str
     unit: str
-    kind: str  # of the finding that colours it
+    tone: str  # the severity of an open finding about it
 
 
 @router.get("/")
@@ -36,55 +37,61 @@ def overview(request: Request, settings: CurrentSettings, paging: Paging, q: str
         statuses, unresolved = tools.load_all(reader.db), select(reader.db, "open")
         state = own_status(reader.db, settings, statuses)
         recent = recent_rates(reader, state.present)
-        mutes = operations.active_mutes(reader.db)
-    page = paging.of(ranked(statuses, unresolved, q))
+        matching = select(reader.db, "open", q=q) if q else unresolved
+        page = paging.of(ranked(reader.db, statuses, q))
+        shared = common.context(request, reader.db, settings)
     return render(
         request,
         "overview.html",
         own_status=state,
-        statuses=statuses,
+        states=Counter("ignored" if each.rule.get("ignore") else each.state for each in statuses),
         unresolved=unresolved,
-        cards=unresolved[:MOST_CARDS],
-        further=unresolved[MOST_CARDS:MOST_OPEN_SHOWN],
+        matching=matching,
+        cards=matching[:MOST_CARDS],
+        further=matching[MOST_CARDS:MOST_OPEN_SHOWN],
+        since=recent_period(state.present).since,
         page=page,
-        trends={listed.subject: _trends(recent.get(listed.subject, [])) for listed in page.items},
-        tones={
-            (finding.tool, finding.environment, finding.kind): finding.severity
-            for incident in unresolved
-            for finding in incident.findings
-            if finding.ended_at is None
-        },
-        muted={(mute.tool, mute.detail.get("environment")) for mute in mutes},
+        trends={each.subject: _trends(recent.get(each.subject, []), each.ongoing) for each in page.items},
         q=q,
+        **shared,
     )
 
 
 @router.get("/incidents")
 def incident_list(
-    request: Request, db: Database, paging: Paging, state: State = "all", q: str = ""
+    request: Request,
+    db: Database,
+    settings: CurrentSettings,
+    paging: Paging,
+    state: State = "all",
+    q: str = "",
+    tool: str | None = None,
+    environment: str | None = None,
 ) -> Response:
-    return render(request, "incidents.html", page=paging.of(select(db, state, q=q)), state=state, q=q)
-
-
-@router.get("/activity")
-def activity(request: Request, db: Database, settings: CurrentSettings, paging: Paging) -> Response:
     return render(
         request,
-        "activity.html",
-        channels=own_status(db, settings, []).channels,
-        mutes=operations.active_mutes(db),
-        page=paging.of(actions.since(db)[::-1]),
+        "incidents.html",
+        page=paging.of(select(db, state, q=q, tool=tool, environment=environment)),
+        state=state,
+        q=q,
+        scope={name: value for name, value in (("tool", tool), ("environment", environment)) if value},
+        **common.context(request, db, settings),
     )
 
 
-def _trends(points: list[Rates]) -> list[Trend]:
-    calls = sum(point.calls for point in points)
+def _trends(points: list[Rates], ongoing: list[Finding]) -> list[Trend]:
+    calls, tones = sum(point.calls for point in points), {each.kind: each.severity for each in ongoing}
     trends = [
-        Trend(charts.spark([point.calls for point in points]), wording.count(calls), "calls", "silence")
+        Trend(
+            charts.spark([point.calls for point in points]),
+            wording.count(calls),
+            "calls",
+            tones.get("silence", ""),
+        )
     ]
     for column, unit, kind in (("errors", "errors", "error_rate"), ("empties", "empty", "empty_rate")):
         counts = [getattr(point, column) for point in points]
         shares = [point.per_call(count) for point, count in zip(points, counts, strict=True)]
         total = wording.percent(sum(counts) / calls) if calls else formats.NOTHING
-        trends.append(Trend(charts.spark(shares, charts.LOWEST_RATE_SCALE), total, unit, kind))
+        trends.append(Trend(charts.spark(shares, charts.LOWEST_RATE_SCALE), total, unit, tones.get(kind, "")))
     return trends

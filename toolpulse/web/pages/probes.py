@@ -32,9 +32,15 @@ def probes_page(request: Request, db: Database, paging: Paging) -> Response:
 @router.get("/probes/history")
 def probe_page(request: Request, probe: NamedProbe, db: Database) -> Response:
     raised = incidents.load_parts(db, probe.state.probe, probe.state.environment)
-    return render(request, "probe.html", probe=probe, incidents=raised[:MOST_INCIDENTS])
+    return render(
+        request,
+        "probe.html",
+        probe=probe,
+        incidents=raised[:MOST_INCIDENTS],
+        false_alarms=review.false_alarms(db),
+    )
 
 
 def _urgency(history: review.ProbeHistory) -> tuple[bool, bool]:
-    outcome = history.runs[0].outcome if history.runs else None
-    return outcome != "failed", outcome == "passed"
+    has_failed = bool(history.runs) and history.runs[0].outcome == "failed"
+    return not has_failed, history.result == "passed"

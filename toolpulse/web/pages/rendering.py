@@ -21,6 +21,7 @@ from toolpulse.web import auth
 from toolpulse.web.api.routing import explain
 from toolpulse.web.pages import assets, formats
 from toolpulse.web.pages.navigation import NAVIGATION
+from toolpulse.web.standing import incident_badges
 
 HEADERS: Final = {
     "content-security-policy": (
@@ -51,7 +52,10 @@ TEMPLATES: Final = jinja2.Environment(
 )
 TEMPLATES.filters.update(formats.FILTERS)
 TEMPLATES.globals.update(
-    NAVIGATION=NAVIGATION, ASSETS=assets.VERSION, DEFAULT_ENVIRONMENT=DEFAULT_ENVIRONMENT
+    NAVIGATION=NAVIGATION,
+    ASSETS=assets.VERSION,
+    DEFAULT_ENVIRONMENT=DEFAULT_ENVIRONMENT,
+    incident_badges=incident_badges,
 )
 
 
@@ -96,18 +100,18 @@ class _PageRoute(APIRoute):
             try:
                 return await handle(request)
             except HTTPException as error:
-                page = _problem(request, HTTPStatus(error.status_code), error.detail)
+                page = problem(request, HTTPStatus(error.status_code), error.detail)
                 page.headers.update(error.headers or {})
                 return page
             except RequestValidationError as error:
-                return _problem(request, HTTPStatus.BAD_REQUEST, explain(error))
+                return problem(request, HTTPStatus.BAD_REQUEST, explain(error))
             except ToolPulseError as error:
-                return _problem(request, HTTPStatus.BAD_REQUEST, str(error))
+                return problem(request, HTTPStatus.BAD_REQUEST, str(error))
 
         return handle_or_explain
 
 
-def _problem(request: Request, status: HTTPStatus, message: str) -> HTMLResponse:
+def problem(request: Request, status: HTTPStatus, message: str) -> HTMLResponse:
     page = render(request, "problem.html", status=status, message=message)
     page.status_code = status
     return page

@@ -1,7 +1,8 @@
 // Every page reads well without this script. It adds refreshing, search as you type, copying and writes.
 "use strict";
 
-const REFRESH_MS = 1_000 * (document.querySelector("[data-refresh-seconds]")?.dataset.refreshSeconds ?? 30);
+const REFRESH_SECONDS = 30;
+const FOCUSABLE = "a, button, summary, [tabindex]";
 const TYPING_MS = 150;
 const COPIED_MS = 1_500;
 const OWN_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
@@ -30,19 +31,42 @@ async function refresh(unless = () => false) {
   document.title = fresh.title;
   for (const old of document.querySelectorAll("[data-live]")) {
     const replacement = fresh.getElementById(old.id);
-    if (!replacement) continue;
-    old.replaceWith(replacement);
-    decorate(replacement);
+    if (replacement) replace(old, replacement);
   }
 }
 
+// The reader keeps their place: open folds, what they scrolled to within a box, and the keyboard's focus.
+function replace(old, fresh) {
+  const places = [...old.querySelectorAll("pre")].map((box) => [box.textContent, box.scrollLeft, box.scrollTop]);
+  const focused = [...old.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+  const label = document.activeElement?.textContent;
+  const folds = new Set([...old.querySelectorAll("details[open]")].map((fold) => fold.id));
+  for (const fold of fresh.querySelectorAll("details[id]")) fold.open = folds.has(fold.id);
+  old.replaceWith(fresh);
+  decorate(fresh);
+  for (const box of fresh.querySelectorAll("pre")) {
+    const place = places.find(([text]) => text === box.textContent);
+    if (place) box.scrollTo(place[1], place[2]);
+  }
+  const successor = fresh.querySelectorAll(FOCUSABLE)[focused];
+  if (successor && successor.textContent === label) successor.focus({ preventScroll: true });
+}
+
 function isInUse() {
-  const held = "dialog[open], [data-live] details[open], [data-live] :focus-visible";
+  const held = "dialog[open], [data-live] details[open]:not([id])";
   return Boolean(document.querySelector(held) || getSelection().toString());
 }
 
 function refreshIfSeen() {
   if (document.querySelector("[data-live]") && !document.hidden) refresh(isInUse);
+}
+
+function refreshLater() {
+  const seconds = document.querySelector("[data-refresh-seconds]")?.dataset.refreshSeconds ?? REFRESH_SECONDS;
+  setTimeout(() => {
+    refreshIfSeen();
+    refreshLater();
+  }, 1_000 * seconds);
 }
 
 async function copy(button) {
@@ -102,5 +126,5 @@ document.addEventListener("input", ({ target }) => {
 });
 
 document.addEventListener("visibilitychange", refreshIfSeen);
-setInterval(refreshIfSeen, REFRESH_MS);
+refreshLater();
 decorate(document);
