@@ -138,6 +138,12 @@ def test_an_open_inference_span(call_from, output, mime, expected, skipped):
     assert (call.tool, call.response, call.skipped) == ("search", expected, skipped)
 
 
+def test_a_tool_span_of_an_unknown_convention_is_counted(client, spooled):
+    chat = {"gen_ai.operation.name": "chat", "gen_ai.tool.name": "search"}
+    client.post("/v1/traces", json=batch(span({"acme.tool_name": "search"}), span(chat), span({"db": "x"})))
+    assert (spooled.calls(), spooled.losses()) == ([], {"bad_span": 1})
+
+
 def test_protobuf_is_answered_in_protobuf_and_unusable_spans_are_reported(client, spooled):
     spans = batch(span(GEN_AI), span({"gen_ai.operation.name": "execute_tool"}))
     body = gzip.compress(read_request(json.dumps(spans).encode(), JSON).SerializeToString())

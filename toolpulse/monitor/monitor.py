@@ -16,6 +16,7 @@ from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.commit import Commit, Write, prepare
 from toolpulse.monitor.pipeline import Pipeline, PipelineState
 from toolpulse.monitor.rules import Rules, load_rules
+from toolpulse.monitor.wrapped_spans import WrappedTools
 from toolpulse.store import purge
 from toolpulse.store.sqlite import actions as action_log
 from toolpulse.store.sqlite import aliases, checkpoints, tools
@@ -37,6 +38,7 @@ class Monitor:
         saved = checkpoints.get(db, checkpoint.MONITOR, checkpoint.PIPELINE)
         state = checkpoint.decode(saved, PipelineState) if saved else None
         self.pipeline = Pipeline(rules, state, checkpoint.load_tools(db, rules))
+        self._wrapped = WrappedTools(self.pipeline)
         self._decoder_state = checkpoints.get(db, checkpoint.MONITOR, checkpoint.DECODER)
         self.decoder = Decoder(settings, self._decoder_state)
         # What the next commit will store. The rules and the mutes may have changed since the last one.
@@ -66,6 +68,7 @@ class Monitor:
 
     def ingest(self, items: Sequence[Call | Condition]) -> None:
         self._follow_aliases(items)
+        self.changes.add(self._wrapped.relearn(items))
         self.changes.add(self.pipeline.ingest(items, time.time()))
 
     def follow_rules(self, rules: Rules) -> None:

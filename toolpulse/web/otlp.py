@@ -25,6 +25,7 @@ from toolpulse.web.dependencies import CurrentSettings
 MAX_REQUEST_BYTES: Final = 64 * 1024**2
 RETRY_AFTER_SECONDS: Final = 2
 TOO_LARGE: Final = f"A request may hold {MAX_REQUEST_BYTES >> 20} MiB, decompressed. Send smaller batches."
+UNUSABLE: Final = "A tool span needs a convention that ToolPulse knows, a tool's name, ids and a start time."
 
 router = APIRouter(dependencies=[Depends(auth.ingest)])
 
@@ -60,7 +61,7 @@ def _receive(body: bytes, encoding: str, media: str, settings: Settings) -> Resp
         if record is None:
             writer.count_loss("bad_span")
             reply.partial_success.rejected_spans += 1
-            reply.partial_success.error_message = "A tool span needs a tool's name, ids and a start time."
+            reply.partial_success.error_message = UNUSABLE
         elif not writer.append(record):  # the spans before it will come again, and count once
             busy = _refusal(media, HTTPStatus.SERVICE_UNAVAILABLE, "The spool is behind. Try again.")
             busy.headers["retry-after"] = str(RETRY_AFTER_SECONDS)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Final
 
@@ -24,12 +25,20 @@ GEN_AI: Final = "execute_tool"
 MCP_CLIENT: Final = "mcp_client"
 MCP_SERVER: Final = "mcp_server"
 OPEN_INFERENCE: Final = "openinference"
+AI_SDK: Final = "ai_sdk"
 
 _HEADER: Final = "http.request.header."
 _MCP_CALL: Final = "tools/call"
 _HIDDEN: Final = "__REDACTED__"
 _DEFAULT_PORTS: Final = ("80", "443")
+_SESSION_KEYS: Final = (
+    "gen_ai.conversation.id",
+    "session.id",
+    "ai.telemetry.metadata.sessionId",
+    "traceloop.association.properties.thread_id",
+)
 _SESSION_DIGITS: Final = 32
+_NAMES_A_TOOL: Final = re.compile(r"tool(?:[._]?call)?[._]?name$", re.IGNORECASE)
 
 
 class _Attributes:
@@ -49,14 +58,18 @@ class _Attributes:
 
 
 def tool_records(request: ExportTraceServiceRequest, max_body_bytes: int) -> Iterator[Record | None]:
-    """None stands for a tool span that lacks a name, ids or a start time."""
+    """None stands for a tool span of an unknown convention, or that lacks a name, ids or a start time."""
     for resource_spans in request.resource_spans:
         resource = _Attributes(resource_spans.resource.attributes)
         for scope_spans in resource_spans.scope_spans:
             for span in scope_spans.spans:
                 attributes = _Attributes(span.attributes)
-                if (kind := _kind(span, attributes)) and EXPORTED_MARK not in attributes.values:
+                if EXPORTED_MARK in attributes.values:
+                    continue
+                if kind := _kind(span, attributes):
                     yield _record(span, kind, attributes, resource, max_body_bytes)
+                elif _is_about_a_tool(attributes):
+                    yield None
 
 
 def _kind(span: Span, attributes: _Attributes) -> str | None:
@@ -64,13 +77,24 @@ def _kind(span: Span, attributes: _Attributes) -> str | None:
         return MCP_SERVER if span.kind == Span.SPAN_KIND_SERVER else MCP_CLIENT
     if attributes.text("gen_ai.operation.name") == GEN_AI:
         return GEN_AI
+    if "ai.toolCall.name" in attributes.values:
+        return AI_SDK
     return OPEN_INFERENCE if (attributes.text("openinference.span.kind") or "").upper() == "TOOL" else None
+
+
+def _is_about_a_tool(attributes: _Attributes) -> bool:
+    """A span that says it is another operation, such as a chat, may name a tool too."""
+    if attributes.text("gen_ai.operation.name", "openinference.span.kind", "mcp.method.name"):
+        return False
+    return attributes.text("traceloop.span.kind") == "tool" or any(
+        map(_NAMES_A_TOOL.search, attributes.values)
+    )
 
 
 def _record(
     span: Span, kind: str, attributes: _Attributes, resource: _Attributes, limit: int
 ) -> Record | None:
-    name = attributes.text("gen_ai.tool.name", "tool.name") or _name_in(span.name, kind)
+    name = attributes.text("gen_ai.tool.name", "tool.name", "ai.toolCall.name") or _name_in(span.name, kind)
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
     if not (name and start and any(span.trace_id) and any(span.span_id)):
         return None
@@ -84,10 +108,10 @@ def _record(
         "host": host,
         "trace_id": span.trace_id.hex(),
         "error": _error(span, attributes),
-        "session": attributes.text("gen_ai.conversation.id", "session.id") or _mcp_session(attributes),
+        "session": attributes.text(*_SESSION_KEYS) or _mcp_session(attributes),
         "environment": resource.text("deployment.environment.name", "deployment.environment"),
-        "agent": attributes.text("gen_ai.agent.name", "agent.name"),
-        "response_is_json": "json" in (attributes.text("output.mime_type") or "") or None,
+        "agent": attributes.text("gen_ai.agent.name", "agent.name", "ai.telemetry.functionId"),
+        "response_is_json": kind == AI_SDK or "json" in (attributes.text("output.mime_type") or "") or None,
     }
     meta |= request_meta(attributes.values.get("url.full", AnyValue()).string_value, _request_headers(span))
     service = resource.text("service.name")
@@ -96,8 +120,8 @@ def _record(
         if service and not service.startswith("unknown_service"):
             meta["agent"] = meta["agent"] or service
     bodies = {
-        "request": attributes.body("gen_ai.tool.call.arguments", "input.value"),
-        "response": attributes.body("gen_ai.tool.call.result", "output.value"),
+        "request": attributes.body("gen_ai.tool.call.arguments", "input.value", "ai.toolCall.args"),
+        "response": attributes.body("gen_ai.tool.call.result", "output.value", "ai.toolCall.result"),
     }
     for side, body in bodies.items():
         if len(body) > limit:

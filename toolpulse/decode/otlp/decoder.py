@@ -10,8 +10,9 @@ from toolpulse.decode.context import Context
 from toolpulse.decode.interfaces import RecordDecoder
 from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.result_forms import ResultForms, with_addition
-from toolpulse.decode.mcp.results import STRUCTURED, Answer, content_error, read_content
+from toolpulse.decode.mcp.results import STRUCTURED
 from toolpulse.decode.otlp.attempts import Attempts
+from toolpulse.decode.otlp.wrappers import own_answer, own_arguments
 from toolpulse.spool.records import Record
 
 SOURCE: Final = "otlp"
@@ -28,10 +29,10 @@ class SpanDecoder(RecordDecoder):
 
     def decode(self, record: Record) -> Iterator[Call]:
         meta = record.meta
-        request = _body(record.request, meta.get("request_skipped"))
+        request = own_arguments(_body(record.request, meta.get("request_skipped")))
         body = _body(record.response, meta.get("response_skipped"), "response_is_json" in meta)
         is_result = _is_mcp_result(body.value)
-        answer = self._forms.read(str(label(meta["tool"])), body.value) if is_result else _unwrapped(body)
+        answer = self._forms.read(str(label(meta["tool"])), body.value) if is_result else own_answer(body)
         error = meta.get("error") or answer.error
         call = self._context.call(meta, source=SOURCE, request=request, response=answer.body, error=error)
         if call.request is UNKNOWN:
@@ -61,19 +62,6 @@ def _body(data: bytes, skipped: str | None, is_json: bool = False) -> Body:
     if body.value is text and _JSON_START.match(text) and not text.lstrip().startswith('"'):
         return Body(skipped="truncated")
     return body
-
-
-def _unwrapped(body: Body) -> Answer:
-    """The tool's own answer, where a span holds it in a LangChain message."""
-    value = body.value
-    if not isinstance(value, dict):
-        return Answer(body)
-    message = value.get("data", value) if value.get("type") == "tool" else None
-    if isinstance(message, dict) and {"content", "tool_call_id"} <= message.keys():
-        content = message["content"]
-        error = content_error(content) if message.get("status") == "error" else None
-        return Answer(read_content(content) if isinstance(content, str) else Body(content), error)
-    return Answer(body)
 
 
 def _is_mcp_result(value: Any) -> bool:
