@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final
 
 from toolpulse.calls import UNKNOWN, Call
@@ -29,6 +29,8 @@ class Context:
     settings: Settings
     namer: Namer
     counts: Counter[tuple[str, str]]
+    # One for each MCP transport: how it reads the results of a tool, if it has had any.
+    result_forms: list[Callable[[str], str | None]] = field(default_factory=list)
 
     def count(self, group: str, reason: str) -> None:
         """Count under `dropped` or `bodies_skipped`. A reason becomes a metric's label, so use a constant."""

@@ -187,6 +187,32 @@ def test_only_complete_listings_are_compared(server):
     assert server.lists([], {"cursor": "2"}) == REMOVED
 
 
+NO_MORE = {"nextCursor": ""}
+
+
+def test_an_empty_cursor_that_no_client_follows_ends_a_listing(server):
+    server.lists(FULL, more=NO_MORE)
+    server.restart()
+    assert server.lists(SHORT, more=NO_MORE) == REMOVED
+
+
+@pytest.mark.parametrize("lists_again", [True, False])
+def test_a_server_that_begins_to_end_with_one_is_compared_once_nobody_asks_for_more(server, lists_again):
+    server.lists(FULL)
+    assert server.lists(SHORT, more=NO_MORE) == server.decoder.expire(START + 10) == []
+    if lists_again:
+        assert server.lists(SHORT, more=NO_MORE, time=START + 60) == REMOVED
+    else:
+        assert [each.kind for each in server.decoder.expire(START + 60)] == ["tool_removed"]
+
+
+def test_an_empty_cursor_that_is_followed_is_no_end(server):
+    for _ in range(2):
+        assert server.lists(FULL[:1], more=NO_MORE) == server.lists(FULL[1:], {"cursor": ""}) == []
+    assert server.lists(FULL[:1], more=NO_MORE) == server.decoder.expire(START + 60) == []
+    assert server.lists([], {"cursor": ""}, NO_MORE) == REMOVED
+
+
 @pytest.mark.parametrize(
     "other",
     [

@@ -35,6 +35,9 @@ MAX_VIEWS: Final = 8
 REMEMBERED_FOR: Final = 30 * DAY
 # A difference that came and went may be another client's view. It counts again once it has stayed this long.
 SETTLED_AFTER: Final = DAY
+NEXT_PAGE_WITHIN: Final = 30  # seconds
+MAX_AUDIENCES: Final = MAX_LISTING_BYTES // LEAST_LISTING_BYTES
+EMPTY_CURSOR: Final = digest("")
 
 Listing = dict[str, Definition]  # by the tool's full name
 
@@ -55,6 +58,7 @@ class _Saved(msgspec.Struct):
     definitions: list[Definition] = []
     audiences: dict[str, dict[str, str]] = {}
     changes: dict[str, _Change] = {}
+    follows_empty_cursor: dict[str, bool] = {}  # by audience, where that is known
 
 
 def _size(listing: Listing) -> int:
@@ -81,6 +85,9 @@ class Catalog:
         self._sessions: Recent[Listing] = Recent(MAX_LISTING_BYTES, weight=_size)
         self._unfinished: Recent[Listing] = Recent(MAX_LISTING_BYTES, weight=_size, evicted=self._evicted)
         self._changes: Recent[_Change] = Recent(MAX_CHANGES, state.changes.items())
+        self._follows_empty: Recent[bool] = Recent(MAX_AUDIENCES, state.follows_empty_cursor.items())
+        # By audience: who was last given an empty cursor that may or may not be the end, and since when.
+        self._in_doubt: Recent[tuple[Peer, float]] = Recent(MAX_AUDIENCES)
         self._schemas: Recent[OutputSchema] = Recent(MAX_SCHEMAS)
 
     def page(
@@ -88,6 +95,8 @@ class Catalog:
     ) -> Iterator[Condition]:
         """Takes one page of a listing. `cursor` is the digest of the one that it was asked for with."""
         audience, tools = self._audience(peer, client), result.get("tools")
+        if cursor is None:
+            yield from self._end_doubt(audience, time)
         earlier = {} if cursor is None else self._unfinished.pop(digest(audience, peer.session, cursor))
         if earlier is None or not isinstance(tools, list):
             self._context.count("dropped", "mcp_listing_incomplete")
@@ -102,9 +111,37 @@ class Catalog:
         }
         listing = earlier | {name: define(tool) for name, tool in named.items()}
         _respell_unchanged(self._audiences.get(audience) or {}, named)
-        if result.get("nextCursor") is not None:  # even an empty one means more
-            self._unfinished.put(digest(audience, peer.session, digest(result["nextCursor"])), listing)
-            return
+        if cursor == EMPTY_CURSOR:
+            if self._follows_empty.get(audience) is False:
+                self._audiences.pop(audience)  # it was only a first part
+            self._in_doubt.pop(audience)
+            self._follows_empty.put(audience, True)
+        if (following := result.get("nextCursor")) is not None and digest(following) != cursor:
+            self._unfinished.put(digest(audience, peer.session, digest(following)), listing)
+            if following != "" or not self._ends_with_empty_cursor(peer, audience, time):
+                return
+        yield from self._complete(peer, audience, listing, time)
+
+    def _ends_with_empty_cursor(self, peer: Peer, audience: str, time: float) -> bool:
+        """By the specification it means more, but many servers end with it. What the client does decides."""
+        if audience not in self._follows_empty:
+            if audience in self._audiences:  # a first part would look like a removal of the rest
+                self._in_doubt.put(audience, (peer, (self._in_doubt.get(audience) or (peer, time))[1]))
+                return False
+            self._follows_empty.put(audience, False)
+        return not self._follows_empty.get(audience)
+
+    def _end_doubt(self, audience: str, now: float) -> Iterator[Condition]:
+        """A listing whose next page nobody has asked for by now was whole."""
+        if (doubt := self._in_doubt.get(audience)) and now - doubt[1] > NEXT_PAGE_WITHIN:
+            peer, time = doubt
+            self._in_doubt.pop(audience)
+            if (listing := self._unfinished.get(digest(audience, peer.session, EMPTY_CURSOR))) is not None:
+                self._follows_empty.put(audience, False)
+                yield from self._complete(peer, audience, listing, time)
+
+    def _complete(self, peer: Peer, audience: str, listing: Listing, time: float) -> Iterator[Condition]:
+        self._in_doubt.pop(audience)
         previous, own = self._audiences.get(audience), self._sessions.get(digest(audience, peer.session))
         self._audiences.put(audience, listing)
         if peer.session:
@@ -128,14 +165,17 @@ class Catalog:
             self._context.count("dropped", "mcp_schema_unusable")
         return found or ()
 
-    def expire(self, now: float) -> None:
+    def expire(self, now: float) -> Iterator[Condition]:
+        for audience in list(self._in_doubt):
+            yield from self._end_doubt(audience, now)
         self._changes.take(lambda change: now - change.since > REMEMBERED_FOR)
 
     def dump(self) -> Any:
         audiences = self._audiences.items()
         definitions = {each.id: each for _, listing in audiences for each in listing.values()}
         ids = {key: {tool: each.id for tool, each in listing.items()} for key, listing in audiences}
-        return msgspec.to_builtins(_Saved(list(definitions.values()), ids, dict(self._changes.items())))
+        changes, follows = dict(self._changes.items()), dict(self._follows_empty.items())
+        return msgspec.to_builtins(_Saved(list(definitions.values()), ids, changes, follows))
 
     def forget(self, tool: str) -> None:
         for listings in (self._audiences, self._sessions, self._unfinished):

@@ -73,6 +73,7 @@ class RequestPairing:
         state = msgspec.convert(saved or {}, _Saved)
         self._catalog, self._versions = Catalog(context, state.catalog), Versions(context, state.versions)
         self._forms = ResultForms(state.forms)
+        context.result_forms.append(self._forms.read_as)
         self._clients: Recent[str] = Recent(MAX_SESSIONS, state.clients.items())
         self._crowded_out: list[Request] = []
         self._waiting: Recent[Request] = Recent(
@@ -201,8 +202,8 @@ class RequestPairing:
     def waiting_on(self, channel: str) -> list[tuple[str, Request]]:
         return [(key, request) for key, request in self._waiting.items() if request.channel == channel]
 
-    def expire(self, now: float) -> Iterator[Call]:
-        self._catalog.expire(now)
+    def expire(self, now: float) -> Iterator[Decoded]:
+        yield from self._catalog.expire(now)
         for request in self._waiting.take(
             lambda each: now - each.time > (MAX_TASK_SECONDS if each.is_task else MAX_WAIT_SECONDS)
         ):

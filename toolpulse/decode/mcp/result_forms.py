@@ -4,7 +4,7 @@ Its form is settled early and for good, since changing it would look like a chan
 """
 
 from collections.abc import Iterator
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 import msgspec
 
@@ -16,6 +16,9 @@ from toolpulse.decode.recent import Recent
 
 DECIDING_ANSWERS: Final = 20
 MAX_TOOLS: Final = 10_000
+
+# How a result is read: as it comes, by its text alone, or by its text with one JSON block as a list of one.
+ReadAs = Literal["result", "text", "list"]
 
 
 class _Form(msgspec.Struct, array_like=True):
@@ -51,11 +54,27 @@ class ResultForms:
             return answer
         return answer._replace(body=_as_listed(form, answer.body, content))
 
+    def read_as(self, tool: str) -> ReadAs | None:
+        """None for a tool that has never answered."""
+        if (form := self._forms.get(tool)) is None:
+            return None
+        if form.structures:
+            return "result"
+        return "list" if form.itemises else "text" if form.texts >= DECIDING_ANSWERS else "result"
+
     def dump(self) -> Any:
         return msgspec.to_builtins(dict(self._forms.items()))
 
     def forget(self, tool: str) -> None:
         self._forms.pop(tool)
+
+
+def read_in_form(result: Any, form: ReadAs) -> Answer:
+    answer = read_result(result)
+    if form == "result" or not answer.carriers:
+        return answer
+    body = read_content(result.get("content"))
+    return Answer(Body([body.value]) if form == "list" and isinstance(body.value, dict) else body)
 
 
 def with_addition(call: Call, answer: Answer) -> Iterator[Call]:
