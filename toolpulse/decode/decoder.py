@@ -120,6 +120,10 @@ class Decoder:
         aliases, self._templates.aliases = self._templates.aliases, []
         return [(_as_on_calls(old), _as_on_calls(new)) for old, new in aliases]
 
+    def result_form(self, tool: str) -> str:
+        """How the results of an MCP tool are read. See `ReadAs`."""
+        return next(filter(None, (form_of(tool) for form_of in self.context.result_forms)), "result")
+
     def forget(self, tool: str) -> None:
         self._templates.forget(tool)
         for part in self._parts.values():

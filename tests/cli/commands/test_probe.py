@@ -196,3 +196,37 @@ def test_the_smoke_set_tells_models_apart(probe, server, tries, passing):
     assert [run["probe"] for run in runs if run["outcome"] == "passed"] == [
         f"probe:smoke/{name}" for name in passing
     ]
+
+
+UPGRADED = {"content": [mcp.text("3 tides")], "structuredContent": {"tides": 3}}
+PORTS = [mcp.text({"port": "Brest"}), mcp.text({"port": "Cork"})]
+LABELLED = {"content": [mcp.text("Port: Brest\nHeight: 7.1\nTime: 06:12")]}
+
+
+@pytest.mark.parametrize(
+    ("seen", "now", "broken"),
+    [
+        (
+            [{"content": [mcp.text("2 tides")]}] * 20 + [UPGRADED],
+            UPGRADED,
+            {"structuredContent": {"tides": 3}},
+        ),
+        ([UPGRADED] * 3, UPGRADED, UPGRADED | {"structuredContent": {"tides": "3"}}),
+        ([{"content": PORTS}] * 3, {"content": PORTS[:1]}, {"content": [mcp.text({"name": "Cork"})]}),
+        ([LABELLED] * 3, LABELLED, {"content": [mcp.text("Port: Brest\nLevel: 7.1\nTime: 06:12")]}),
+    ],
+    ids=["text first", "structured first", "a block for each item", "labelled text"],
+)
+def test_an_mcp_tools_draft_checks_what_the_monitor_profiled(probe, tmp_path, server, seen, now, broken):
+    writer, url = spool_writer(tmp_path / "data"), f"{server.url}/mcp"
+    for n, result in enumerate(seen):
+        writer.append(mcp.post(mcp.call(query=f"q{n}"), mcp.reply(result), url, time=time.time() - 60 + n))
+    writer.flush()
+    filed(settings_in(tmp_path))
+    [(tool,)] = query(tmp_path / "data", "SELECT DISTINCT tool FROM calls WHERE tool LIKE '%search'")
+    write(tmp_path, probe("suggest", tool, "--read-only"))
+    for result, status in ((now, 0), (broken, 1)):
+        server.default = lambda call, result=result: call.reply(
+            mcp.reply(result, json.loads(call.body)["id"])
+        )
+        probe("run", status=status)

@@ -25,8 +25,8 @@ def server_command(transport, flag):
     return [str(AGENT_PYTHON), str(ROOT / "tests/support/agents/mcp_server.py"), transport, str(flag)]
 
 
-def call(folder, target, tool="tides/search", **shared):
-    probe = {"name": "p", "arguments": {"query": "Brest"}, "expect": {"schema": RANKS}}
+def call(folder, target, tool="tides/search", query="Brest", **shared):
+    probe = {"name": "p", "arguments": {"query": query}, "expect": {"schema": RANKS}}
     return run_probe(folder, {"tool": tool, "mcp": target, "probes": [probe]} | shared)
 
 
@@ -50,7 +50,8 @@ def test_over_http(tmp_path, transport, monkeypatch):
                 return await send(client, method, url, headers, body, *more)
 
             monkeypatch.setattr(mcp.HttpClient, "send", refuse_handshakes)
-            assert changed in call(tmp_path, target).summary
+            for query in ("Brest", " Tromsø", "=?base64?QQ==?="):  # the server wants it in a header too
+                assert changed in call(tmp_path, target, query=query).summary
         finally:
             server.kill()
 

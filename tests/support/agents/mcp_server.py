@@ -6,17 +6,18 @@ While FLAG_FILE exists, the search tool's `rank` is a string. Over HTTP, it prin
 import socket
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import uvicorn
 from mcp.server.mcpserver import MCPServer
+from pydantic import Field
 
 transport, broken = sys.argv[1], Path(sys.argv[2])
 server = MCPServer("tides", log_level="CRITICAL")
 
 
 @server.tool()
-def search(query: str) -> dict[str, Any]:
+def search(query: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Query"})]) -> dict[str, Any]:
     """Finds tide tables."""
     return {"results": [{"rank": "1" if broken.exists() else 1}]}
 

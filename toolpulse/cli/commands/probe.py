@@ -143,16 +143,24 @@ def suggest(
 
     Example: toolpulse probe suggest crm_lookup > probes/crm.yaml
     """
+    from toolpulse.decode.decoder import Decoder
+    from toolpulse.monitor import checkpoint
     from toolpulse.probes.definitions import suggest as drafting
+    from toolpulse.profile.vocabulary import Vocabulary
     from toolpulse.store.queries.reader import Reader
     from toolpulse.store.queries.scope import find_subject
+    from toolpulse.store.sqlite import checkpoints
 
     settings = settings_from(config, data_dir)
     require_data(settings.data_dir)
     with Reader(settings.data_dir) as reader:
         subject = find_subject(reader.db, tool, environment, settings.environment)
+        decoder = Decoder(settings, checkpoints.get(reader.db, checkpoint.MONITOR, checkpoint.DECODER))
+        saved = checkpoints.get(reader.db, checkpoint.namespace(*subject), "vocabulary")
+        vocabulary = checkpoint.decode(saved, Vocabulary) if saved else Vocabulary()
+        how = drafting.HowRead(decoder.result_form(subject.tool), vocabulary.format)
         draft = drafting.suggest(
-            reader, subject, read_only=read_only, default_environment=settings.environment
+            reader, subject, how, read_only=read_only, default_environment=settings.environment
         )
     output.print_block(draft)
 

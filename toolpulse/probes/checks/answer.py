@@ -14,6 +14,9 @@ from toolpulse.probes.checks.patterns import is_found
 from toolpulse.probes.definitions.model import NumberCheck
 from toolpulse.probes.definitions.probe import Probe
 from toolpulse.probes.values import as_text, value_at
+from toolpulse.readers.contracts import answer_breaches
+from toolpulse.readers.learning import ToolFormat
+from toolpulse.readers.registry import READERS
 
 if TYPE_CHECKING:
     from toolpulse.baseline.pins import Pin
@@ -49,9 +52,10 @@ def check_answer(probe: Probe, answer: Any, seconds: float) -> Iterator[CheckRes
     for number in expect.number:
         yield _check_number(number, answer, probe.definition.ask or "")
     if probe.schema:
-        yield _conformity("schema", "the answer to fit its schema", probe.schema(parsed(answer)))
+        call = _read(answer, expect.format, expect.lists)
+        yield _conformity("schema", "the answer to fit its schema", answer_breaches(probe.schema, call))
     if probe.pin:
-        breaches = _against_baseline(probe.pin, parsed(answer))
+        breaches = _against_baseline(probe.pin, answer)
         yield _conformity("baseline", "the answer to fit its pinned baseline", breaches)
     if limit := expect.faster_than:
         yield result(
@@ -66,6 +70,16 @@ def parsed(answer: Any) -> Any:
     fenced = _FENCED.fullmatch(answer.strip())
     value = read_text(fenced[1] if fenced else answer).value
     return value if isinstance(value, dict | list) else answer
+
+
+def _read(answer: Any, text_format: str | None, lists: list[str]) -> Call:
+    """The answer as the monitor has it from a tool of that format. Without one, it is JSON or bare text."""
+    is_text = text_format in READERS
+    call = Call(id="probe", source="probe", time=1.0, tool="", response=answer if is_text else parsed(answer))
+    if is_text:
+        (learned := ToolFormat()).fix(text_format, lists)
+        learned.read([call])
+    return call
 
 
 def find_words(phrase: str, text: str) -> str | None:
@@ -131,9 +145,9 @@ def _against_baseline(pin: "Pin", answer: Any) -> list[Breach]:
     from toolpulse.detect.conformance import Conformance
     from toolpulse.profile.answers import contents
 
-    if contents(answer).empty and pin.rates.get("empty", 0) < USUALLY:  # it has no shape to compare
+    call = _read(answer, pin.answer_format, pin.lists)
+    if contents(call.answer).empty and pin.rates.get("empty", 0) < USUALLY:  # it has no shape to compare
         return [Breach(None, "empty")]
-    call = Call(id="probe", source="probe", time=1.0, tool=pin.tool, response=answer)
     return [breach for _, breach in Conformance(pin, shape_only=False).breaches([call])]
 
 

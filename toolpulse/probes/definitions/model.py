@@ -11,6 +11,7 @@ from toolpulse.probes.checks.numbers import whole_number
 from toolpulse.probes.checks.patterns import compiled
 from toolpulse.probes.definitions.document import Unquoted, typed
 from toolpulse.probes.values import steps
+from toolpulse.readers.registry import READERS
 
 TARGETS: Final = ("http", "openai", "mcp")
 
@@ -123,6 +124,7 @@ class McpTarget(Part):
     command: list[Text] = []
     env: dict[str, str] = {}
     name: Text | None = None
+    read: Literal["result", "text", "list"] = "result"
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -152,12 +154,20 @@ class NumberCheck(Part):
         return abs(self.about) * amount / 100 if self.within.endswith("%") else amount
 
 
+def _reader(name: str) -> str:
+    if name not in READERS:
+        raise ValueError(f"should be one of: {', '.join(READERS)}")
+    return name
+
+
 class Expect(Part):
     contains: Texts = []
     never_contains: Annotated[Texts, BeforeValidator(_one_phrase)] = []
     matches: Annotated[list[Annotated[Text, AfterValidator(_pattern)]], _OneOrMore] = []
     number: Annotated[list[NumberCheck], _OneOrMore] = []
     json_schema: Json = Field(default=None, alias="schema")
+    format: Annotated[Text, AfterValidator(_reader)] | None = None
+    lists: list[str] = []
     baseline: Text | None = None
     faster_than: Span | None = None
     uses: Texts = []
@@ -172,6 +182,8 @@ class Expect(Part):
 
     @model_validator(mode="after")
     def _expects_something(self) -> Self:
+        if (self.format and self.json_schema is None) or (self.lists and not self.format):
+            raise ValueError("`format` needs a `schema`, and `lists` needs a `format`")
         if not any(value for _, value in self):
             raise ValueError("needs at least one check, such as `contains` or `uses`")
         return self

@@ -3,13 +3,15 @@
 import itertools
 import json
 import re
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import yaml
 
 from toolpulse.calls import WINDOW
 from toolpulse.errors import ToolPulseError
 from toolpulse.probes.definitions.document import Unquoted, typed
+from toolpulse.readers.learning import ToolFormat
+from toolpulse.readers.registry import READERS
 from toolpulse.redact import REDACTED, URL_REDACTED
 from toolpulse.store.queries import periods
 from toolpulse.store.queries.diff import sample
@@ -31,6 +33,13 @@ _CANDIDATE: Final = """
     ORDER BY verb = 'GET' DESC, c.empty, c.time DESC LIMIT 1"""
 
 
+class HowRead(NamedTuple):
+    """How the monitor reads the tool's answers. Its schema fits only what is read the same way."""
+
+    result_form: str
+    text_format: ToolFormat
+
+
 class _Dumper(yaml.SafeDumper):
     """Also quotes text such as 12e45, which is a number in a probe file but not in YAML 1.1."""
 
@@ -43,7 +52,9 @@ _Dumper.add_representer(
 )
 
 
-def suggest(reader: Reader, subject: Subject, *, read_only: bool, default_environment: str) -> str:
+def suggest(
+    reader: Reader, subject: Subject, how: HowRead, *, read_only: bool, default_environment: str
+) -> str:
     """The text of a probe file. `read_only` is the user's word that calling the tool changes nothing."""
     if not (found := reader.rows(_CANDIDATE, subject._asdict())):
         raise ToolPulseError(
@@ -65,6 +76,8 @@ def suggest(reader: Reader, subject: Subject, *, read_only: bool, default_enviro
     arguments = json.loads(request) if request else None
     if source in MCP_SOURCES:
         draft["mcp"] = {"url": url} if url else {"command": []}
+        if how.result_form != "result":
+            draft["mcp"]["read"] = how.result_form
         notes += [] if url else ["Fill in `command`: the program that starts the server, then its arguments."]
         probe["arguments"] = arguments or {}
     else:
@@ -75,6 +88,8 @@ def suggest(reader: Reader, subject: Subject, *, read_only: bool, default_enviro
     if not is_safe:
         notes.append(f"Stored arguments are redacted, and long texts ({CUT}) and lists are cut short.")
     probe["expect"] = {"schema": _healthy_schema(reader, subject)}
+    if (learned := how.text_format).name in READERS:
+        probe["expect"] |= {"format": learned.name} | ({"lists": learned.lists} if learned.lists else {})
     numbers = itertools.count(1)
     draft = _with_variables(draft | {"probes": [probe]}, numbers)
     if next(numbers) > 1:

@@ -1,7 +1,6 @@
 """One call to an MCP server's tool, over Streamable HTTP or stdio."""
 
 import asyncio
-import base64
 import json
 import os
 import signal
@@ -13,10 +12,11 @@ from typing import Any, Final
 
 from toolpulse.decode.labels import error_text
 from toolpulse.decode.mcp.messages import Message, is_reply, messages_in, parse_messages, part
-from toolpulse.decode.mcp.results import read_result
+from toolpulse.decode.mcp.result_forms import read_in_form
 from toolpulse.probes.definitions.model import McpTarget
 from toolpulse.probes.definitions.probe import Probe
 from toolpulse.probes.targets.client import MAX_ANSWER_BYTES, HttpClient, NoAnswerError
+from toolpulse.probes.targets.mcp_headers import argument_headers, header_value
 from toolpulse.probes.targets.reply import Reply, with_headers
 from toolpulse.probes.values import fill
 
@@ -26,6 +26,7 @@ NO_HANDSHAKE_STATUSES: Final = (400, 404)
 SESSION: Final = "mcp-session-id"
 META: Final = "io.modelcontextprotocol/"
 GOODBYE_SECONDS: Final = 1.0
+MOST_PAGES: Final = 100  # of a listing
 # A server gets none of ToolPulse's own secrets.
 INHERITED: Final = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER")
 
@@ -49,7 +50,7 @@ async def ask(probe: Probe, client: HttpClient, traceparent: str) -> Reply:
         raise NoAnswerError("failed", f"the server refused the call: {error_text(reply['error'])}")
     if (kind := part(reply, "result").get("resultType", "complete")) != "complete":
         raise NoAnswerError("unknown", f"the result is of the type {kind}, which a probe cannot follow")
-    answer = read_result(reply["result"])
+    answer = read_in_form(reply["result"], target.read)
     if answer.error or answer.body.skipped:
         raise NoAnswerError("failed", f"the tool gave an error: {answer.error or answer.body.skipped}")
     return Reply(answer.body.value)
@@ -87,11 +88,17 @@ async def _over_http(target: McpTarget, params: Message, client: HttpClient, tra
 
     async def send(message: Message, revision: str | None) -> Message:
         if revision:
-            headers["mcp-protocol-version"] = _header_value(revision)
-        if revision == WITHOUT_HANDSHAKE:
-            headers.update({"mcp-method": message["method"], "mcp-name": _header_value(params["name"])})
+            headers["mcp-protocol-version"] = header_value(revision)
+        routing = {"mcp-method": message["method"]} if revision == WITHOUT_HANDSHAKE else {}
+        if routing and message["method"] == "tools/call":
+            routing["mcp-name"] = header_value(params["name"])
+            routing |= argument_headers(await _input_schema(send, params), params["arguments"])
         received = await client.send(
-            "POST", url, headers, message, lambda event: _reply_to(message, messages_in(event)) is not None
+            "POST",
+            url,
+            routing | headers,
+            message,
+            lambda event: _reply_to(message, messages_in(event)) is not None,
         )
         if SESSION in received.headers:
             headers[SESSION] = received.headers[SESSION]
@@ -108,9 +115,20 @@ async def _over_http(target: McpTarget, params: Message, client: HttpClient, tra
                 await asyncio.wait_for(client.send("DELETE", url, headers), GOODBYE_SECONDS)
 
 
-def _header_value(text: str) -> str:
-    plain = text.isascii() and text.isprintable()
-    return text if plain else f"=?base64?{base64.b64encode(text.encode()).decode()}?="
+async def _input_schema(send: Send, call: Message) -> Any:
+    """None if the server doesn't list the tool, which may answer all the same."""
+    params = {"_meta": call["_meta"]}
+    with suppress(NoAnswerError):
+        for page in range(MOST_PAGES if call["arguments"] else 0):
+            request = {"jsonrpc": "2.0", "id": f"list-{page}", "method": "tools/list", "params": params}
+            result = part(await send(request, WITHOUT_HANDSHAKE), "result")
+            for tool in result["tools"] if isinstance(result.get("tools"), list) else ():
+                if part(tool).get("name") == call["name"]:
+                    return tool.get("inputSchema")
+            if result.get("nextCursor") in (None, params.get("cursor")):
+                break
+            params["cursor"] = result["nextCursor"]
+    return None
 
 
 async def _over_stdio(target: McpTarget, params: Message, folder: Path) -> Message:
