@@ -30,6 +30,7 @@ FIRST_DAY_SHARE: Final = 0.9  # a tool's daily cycle is not known yet
 DISTINCT_CALLERS: Final = 3
 POLLED_FROM: Final = 0.25  # the chance that two sessions begin with the same request
 OPEN_ENDED_FROM: Final = 0.25  # the chance that a session shows something new
+CONSTANT_FROM: Final = 0.95  # of such a tool's answers, for something to be part of its frame
 HEALING_SCORE: Final = 7.0
 NOVEL: Final = "novel"
 
@@ -94,6 +95,12 @@ class SessionDetector(Detector):
                 raised |= dict.fromkeys(alarm.tests, alarm)
                 yield alarm
 
+    def may_surprise(self, sign: str, among: str) -> bool:
+        """Spares the test where the sign is too rare to fire, or in every answer, as most signs are."""
+        row = self.sample.signs.get(sign, bytearray())
+        recent = row[-RECENT_SESSIONS:]
+        return row != self.sample.signs.get(among) and len(recent) - recent.count(0) >= FEWEST_HITS
+
     def surprise(self, view: ToolView, test: str, since: float) -> Surprise | None:
         """The strongest evidence, if it is enough. Sessions from before `since` are left out."""
         counts, answers = self.counts(test)
@@ -103,15 +110,15 @@ class SessionDetector(Detector):
         hits = counts / np.maximum(answers, 1)
         if _ways(np.count_nonzero(answers), float(hits.sum())) < NEW_SCORE:
             return None  # no split could score more
-        asked = np.array(
-            [index for index in np.flatnonzero(answers).tolist() if sessions[index].start >= since]
-        )
+        asked = np.flatnonzero(answers)
+        if since > -inf:
+            asked = asked[[sessions[index].start >= since for index in asked.tolist()]]
         best = None
-        for size in range(FEWEST_HITS, min(RECENT_SESSIONS, len(asked) - SESSIONS_TO_LEARN) + 1):
+        for size in _rises(hits[asked]):
             before, latest = asked[:-size], asked[-size:]
             if sessions[latest[0]].start <= self.healed.get(test, -inf):
                 break
-            found = _weigh(sessions, hits, before, latest) if hits[latest[0]] else None
+            found = _weigh(sessions, hits, before, latest)
             if found and (best is None or found.score - found.threshold > best.score - best.threshold):
                 best = found
         if best and self._was_taken_as_normal(view, best):
@@ -200,13 +207,20 @@ def _threshold(usual_hits: float) -> float:
     return SEEN_SCORE if usual_hits >= 1 else NEW_SCORE
 
 
+def _rises(hits: Array) -> Iterator[int]:
+    """The sizes of the latest stretches that begin with a hit, and stand out from all that came before."""
+    total, count = float(hits.sum()), 0.0
+    for size, share in enumerate(hits[SESSIONS_TO_LEARN:][::-1][:RECENT_SESSIONS].tolist(), 1):
+        count += share
+        if share and size >= FEWEST_HITS and count >= LEAST_SHARE * size:
+            usual_hits, earlier = max(total - count, 0.0), len(hits) - size
+            risen = count / size >= level(usual_hits / earlier, RISE_FACTOR)
+            if risen and score(count, size, usual_hits, earlier) >= NEW_SCORE:
+                yield size
+
+
 def _weigh(sessions: list[Session], hits: Array, before: Array, latest: Array) -> Surprise | None:
     count, usual = float(hits[latest].sum()), float(hits[before].mean())
-    if (
-        score(count, len(latest), usual * len(before), len(before)) < NEW_SCORE
-        or count / len(latest) <= usual
-    ):
-        return None
     earlier = [sessions[index] for index in before.tolist()]
     hit = [sessions[index] for index in latest.tolist() if hits[index]]
     usual = max(usual, *_other_normal_shares(earlier, hits[before], hit))

@@ -26,6 +26,9 @@ from toolpulse.profile.vocabulary import YES, Aspect
 
 EXAMPLES_PER_SHAPE: Final = 2  # a day
 EXAMPLES_PER_HOUR: Final = 20
+# A tool whose answers keep having new shapes would have most of them kept. Past its first few, one an hour is.
+FIRST_EXAMPLES: Final = 4  # of a day
+CALLS_PER_EXAMPLE: Final = 20
 
 
 class Usage(msgspec.Struct):
@@ -37,6 +40,7 @@ class Usage(msgspec.Struct):
     totals: dict[str, float] = {}
     fields_dropped: int = 0
     examples: dict[int, int] = {}  # taken today, by shape
+    day_calls: int = 0
     examples_until: float = 0.0
     example_hour: float = 0.0
     hour_examples: int = 0
@@ -243,12 +247,18 @@ class Tool:
         for position, (shape, hour) in enumerate(zip(profile.shapes.tolist(), hours, strict=True)):
             if hour != usage.example_hour:
                 if hour // 24 != usage.example_hour // 24:
-                    usage.examples = {}
+                    usage.examples, usage.day_calls = {}, 0
                 usage.example_hour, usage.hour_examples = hour, 0
             taken = usage.examples.get(shape, 0)
-            if position in telling or (
-                taken < EXAMPLES_PER_SHAPE and usage.hour_examples < EXAMPLES_PER_HOUR
-            ):
+            usage.day_calls += 1
+            if position in telling or (taken < EXAMPLES_PER_SHAPE and self._has_room_for_example(taken)):
                 usage.examples[shape] = taken + 1
                 usage.hour_examples += 1
                 changes.rows.add_example(profile.calls[position], shape)
+
+    def _has_room_for_example(self, of_its_shape: int) -> bool:
+        usage = self.usage
+        if usage.hour_examples >= EXAMPLES_PER_HOUR:
+            return False
+        earned = sum(usage.examples.values()) < FIRST_EXAMPLES + usage.day_calls // CALLS_PER_EXAMPLE
+        return earned or not (usage.hour_examples or of_its_shape)

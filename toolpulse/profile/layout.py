@@ -1,14 +1,17 @@
 """A vocabulary as arrays, for arithmetic over all of its cells at once."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
 from toolpulse.calls import WINDOW
+from toolpulse.paths import Path, render
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.vocabulary import BINNED, Aspect, Field, Outcome, Signal, Vocabulary
+from toolpulse.profile.vocabulary import BINNED, ROOTS, Aspect, Field, Outcome, Signal, Vocabulary
+
+_ASPECT_NUMBERS: Final = {aspect: number for number, aspect in enumerate(Aspect)}
 
 
 class Layout:
@@ -39,7 +42,8 @@ class Layout:
     def signals_with(self, *aspects: Aspect) -> Array:
         """A mask over signals."""
         if aspects not in self._masks:
-            self._masks[aspects] = np.array([s.aspect in aspects and s.seen != 0 for s in self.signals])
+            wanted = np.array([aspect in aspects for aspect in Aspect])
+            self._masks[aspects] = wanted[self._aspects] & (self.seen_cell != 0)
         return self._masks[aspects]
 
     def cells_with(self, *aspects: Aspect) -> Array:
@@ -75,13 +79,25 @@ class Layout:
         return np.argsort(self.signal_of, kind="stable")
 
     @cached_property
+    def _aspects(self) -> Array:
+        return np.array([_ASPECT_NUMBERS[signal.aspect] for signal in self.signals], np.uint8)
+
+    @cached_property
+    def _roots(self) -> Array:
+        """By signal, as places in `ROOTS`."""
+        roots = np.array([ROOTS.index(field.root) for field in self.vocabulary.fields], np.uint8)
+        by_signal: Array = roots[[signal.field for signal in self.signals]]
+        return by_signal
+
+    @cached_property
     def binned(self) -> Array:
         return self.cells_with(*BINNED)
 
     @cached_property
     def in_response(self) -> Array:
         """A mask over signals."""
-        return np.array([self.field(signal).root == "response" for signal in self.signals])
+        mask: Array = self._roots == ROOTS.index("response")
+        return mask
 
     @cached_property
     def shape_cells(self) -> Array:
@@ -91,16 +107,16 @@ class Layout:
     @cached_property
     def shape_terms(self) -> Array:
         """A shape's hash is the sum of its cells' terms, so it is the same on every machine."""
-        names = (f"{self.field(self.signal(cell)).name} {self.outcomes[cell]}" for cell in self.shape_cells)
-        digests = b"".join(blake2b(name.encode(), digest_size=8).digest() for name in names)
-        return np.frombuffer(digests, "<u8")
+        cells = zip(self.shape_cells.tolist(), self.signal_of[self.shape_cells].tolist(), strict=True)
+        terms = (_term(self.field(self.signals[signal]).path, self.outcomes[cell]) for cell, signal in cells)
+        return np.frombuffer(b"".join(terms), "<u8")
 
     @cached_property
     def schema_cells(self) -> dict[str, Array]:
         """For each side, a mask over the cells that its JSON Schema reflects."""
-        roots = np.array([self.field(signal).root for signal in self.signals])[self.signal_of]
+        roots = self._roots[self.signal_of]
         cells = self.cells_with(Aspect.TYPE, Aspect.PRESENCE, Aspect.FRACTION, Aspect.TEXT_FORMAT)
-        return {side: cells & (roots == side) for side in ("request", "response")}
+        return {side: cells & (roots == ROOTS.index(side)) for side in ("request", "response")}
 
     @cached_property
     def rows(self) -> list[Field]:
@@ -114,3 +130,8 @@ class Layout:
     @cached_property
     def birth_windows(self) -> set[float]:
         return {field.born // WINDOW for field in self.vocabulary.fields}
+
+
+@lru_cache(maxsize=16_384)
+def _term(path: Path, outcome: Outcome) -> bytes:
+    return blake2b(f"{render(path)} {outcome}".encode(), digest_size=8).digest()

@@ -15,6 +15,7 @@ from toolpulse.profile.vocabulary import Field
 MOST_REMEMBERED: Final = 16
 MOST_ITEMS: Final = 1000
 _DATA_KEY: Final = "\0*"
+_BLANKS: Final[dict[type, list[Any]]] = {kind: [kind()] for kind in (str, int, float, bool, type(None))}
 
 
 class WindowSchema:
@@ -73,14 +74,11 @@ def _skeletons(field: Field, values: list[Any]) -> list[Any]:
         if type(value) is dict:
             children = field.children
             members = {
-                key: _skeletons(children[key], [item]) for key, item in value.items() if key in children
-            }
-            data = [
-                item
+                key: _BLANKS.get(type(item)) or _skeletons(children[key], [item])
                 for key, item in value.items()
-                if key not in children and (field.folded or is_data_key(key))
-            ]
-            if data and ANY_KEY in children:
+                if key in children
+            }
+            if ANY_KEY in children and (data := _under_data_keys(field, value)):
                 members[_DATA_KEY] = _skeletons(children[ANY_KEY], data)
             variants = range(max(map(len, members.values()), default=1))
             shapes: list[Any] = [
@@ -94,6 +92,11 @@ def _skeletons(field: Field, values: list[Any]) -> list[Any]:
             return shapes
         distinct.update({repr(shape): shape for shape in shapes})
     return list(distinct.values())
+
+
+def _under_data_keys(field: Field, value: dict[str, Any]) -> list[Any]:
+    named = field.children
+    return [item for key, item in value.items() if key not in named and (field.folded or is_data_key(key))]
 
 
 def _renamed(schema: dict[str, Any], to_genson: bool) -> dict[str, Any]:

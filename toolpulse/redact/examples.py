@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import lru_cache
 from itertools import islice
 from typing import Any, Final
 
@@ -21,6 +22,11 @@ MAX_EXAMPLE_VALUES: Final = 400
 def redact(value: Any) -> Any:
     """A small example of a JSON value that is fit to store. Whatever is shown keeps its type."""
     return _Example().of(without_echoes(value, value), 0, secret=False)
+
+
+@lru_cache(maxsize=4096)
+def _shown_name(key: str) -> str:
+    return excerpt(key, MAX_KEY_TEXT)
 
 
 class _Example:
@@ -61,7 +67,11 @@ class _Example:
         for key, item in members:
             if self._room <= 0:
                 break
-            shown = excerpt(key, MAX_KEY_TEXT)
+            shown = (
+                _shown_name(key)
+                if key.isidentifier() and len(key) <= MAX_KEY_TEXT
+                else excerpt(key, MAX_KEY_TEXT)
+            )
             if shown in example:
                 shown = f"{shown} {len(example)}"
             example[shown] = self.of(item, depth, secret or key in paired or is_secret_key(key))

@@ -7,7 +7,7 @@ from typing import ClassVar, Final
 import numpy as np
 
 from toolpulse.baseline.counts import SEEN
-from toolpulse.baseline.sessions import SESSIONS_TO_LEARN, SessionSample
+from toolpulse.baseline.sessions import SessionSample
 from toolpulse.calls import DAY
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.detectors.rates import RateDetector
@@ -69,9 +69,7 @@ class SeldomDetector(SessionDetector):
         taken = {(alarm.signal, alarm.recovery.outcome) for alarm in (*view.alarms, *raised.values())}
         for signal, outcome in tests:
             test = f"{signal.id} {outcome}"
-            # What most of the first sessions showed is no news, and most signs are such.
-            first = sample.signs.get(test, b"")[:SESSIONS_TO_LEARN]
-            if (signal.id, outcome) in taken or (signal.aspect in _SHAPE and 2 * first.count(0) < len(first)):
+            if (signal.id, outcome) in taken or not self.may_surprise(test, str(signal.id)):
                 continue
             since = max((c.onset for c in view.past.normals if c.signal == signal.id), default=-inf)
             found = self.surprise(view, test, since)

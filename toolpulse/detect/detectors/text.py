@@ -7,13 +7,13 @@ from typing import ClassVar, Final
 import numpy as np
 
 from toolpulse.baseline.past import REVERT_MEMORY
-from toolpulse.baseline.sessions import RECENT_SESSIONS, SESSIONS_TO_LEARN
+from toolpulse.baseline.sessions import SESSIONS_TO_LEARN
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.detect import takeover
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import NEARLY_ALL, CallRange, ToolView
 from toolpulse.detect.phrases import listed
-from toolpulse.detect.session_test import FEWEST_HITS, NOVEL, SessionDetector, Surprise
+from toolpulse.detect.session_test import NOVEL, SessionDetector, Surprise
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.marks import LATIN, Mark, is_garbled, marks, prose, script
 from toolpulse.profile.profiler import Profile
@@ -241,10 +241,8 @@ class TextDetector(SessionDetector):
         return alarm
 
     def _surprise_of(self, view: ToolView, sign: str) -> Surprise | None:
-        """Spares the test where the sign is too rare to fire, or was common from the start."""
-        row = self.sample.signs.get(sign, bytearray())
-        rare = row[-RECENT_SESSIONS:].count(0) > RECENT_SESSIONS - FEWEST_HITS
-        return None if rare or row.count(0) < FEWEST_HITS else self.surprise(view, sign, self.normal_since)
+        among = ANSWER if sign.startswith(_REPLY) else PROSE
+        return self.surprise(view, sign, self.normal_since) if self.may_surprise(sign, among) else None
 
     def _make_room(self, raised: dict[str, Alarm], shape_only: bool) -> None:
         sample = self.sample
