@@ -42,6 +42,7 @@ KINDS: Final = {
     "carrier": Kind("page"),
     "contract": Kind("page"),
     "baseline": Kind("page"),  # only from `toolpulse check`
+    "status": Kind("page", whole_answer=True),
     "takeover": Kind("page", whole_answer=True),
     "label": Kind("page"),
     "garbled": Kind("warning", Place.VALUES),
@@ -50,6 +51,7 @@ KINDS: Final = {
     "error_rate": Kind("page", Place.FAILURES, rate="errors"),
     "empty_rate": Kind("page", Place.EMPTIES, rate="empty", whole_answer=True),
     "retry_rate": Kind("warning", Place.RETRIES, rate="retries"),
+    "deprecation": Kind("warning", Place.NEWS),
     "content_type": Kind("warning"),
     "column_order": Kind("warning"),
     "same_answer": Kind("warning", Place.ANSWERS),

@@ -11,7 +11,7 @@ import numpy as np
 from toolpulse.paths import ANY_KEY, ITEM, is_column
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
-from toolpulse.profile.vocabulary import SHAPE, Aspect, Field, Signal
+from toolpulse.profile.vocabulary import SHAPE, Aspect, Field, Signal, Vocabulary
 from toolpulse.readers.registry import READERS
 
 SELDOM: Final = 0.02  # of calls
@@ -112,3 +112,10 @@ class _Frame:
 
     def _leave_out(self, signals: Iterable[Signal | None]) -> None:
         self.left_out[[signal.id for signal in signals if signal]] = True
+
+
+def is_queried_column(vocabulary: Vocabulary, field: Field, before: float) -> bool:
+    """Whether it is a key of rows that had shown many more keys than they hold at once, as a query's do."""
+    row = vocabulary.fields[field.parent or 0]
+    keys = sum(key.born < before for key in row.children.values())
+    return row.path[-1:] == (ITEM,) and (row.folded or keys >= 2 * row.widest > 0)

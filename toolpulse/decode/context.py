@@ -79,6 +79,8 @@ class Context:
             call.url = url
         if type(status := get("status")) is int and 0 < status <= MAX_STATUS:
             call.status = status
+            if status // 100 == 3:  # its body is a note for browsers, and no answer
+                call.response = UNKNOWN
         if type(duration := get("duration_ms")) in (float, int) and 0 <= duration < MAX_DURATION_MS:
             call.duration_ms = float(duration)
         reports_failure = type(call.response) is str and is_framework_error(call.response)

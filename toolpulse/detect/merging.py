@@ -12,6 +12,7 @@ from toolpulse.detect.phrases import listed, subject
 from toolpulse.findings import RANK, Finding
 from toolpulse.paths import Path, contains, render
 from toolpulse.profile.arrays import Array
+from toolpulse.profile.statuses import FAILURES
 from toolpulse.profile.vocabulary import Aspect, Field
 
 MANY: Final = 4
@@ -20,6 +21,7 @@ FRESH_SHARE: Final = 0.25  # of the missing field's calls in the baseline, for a
 
 _VALUE_KINDS: Final = ("distribution", "stuck", "enum")
 _SHAPE_KINDS: Final = {"type", "missing", "renamed", "moved", "envelope", "format"}
+_OF_ANSWERS: Final = {*_SHAPE_KINDS, "column_moved", "error_body", "empty_rate"}
 _TEXT_KINDS: Final = {"takeover", "label", "garbled", "script"}
 _FOLLOW_FROM_A_REPLY: Final = {
     *_SHAPE_KINDS,
@@ -65,8 +67,10 @@ def _speaks_for(view: ToolView, lead: Alarm, alarm: Alarm) -> bool:
         return False
     if "reply" in first.evidence and second.kind in _FOLLOW_FROM_A_REPLY:
         return True
-    if {first.kind, second.kind} & _TEXT_KINDS and {first.kind, second.kind} <= _TEXT_KINDS | _SHAPE_KINDS:
+    if {first.kind, second.kind} & _TEXT_KINDS and {first.kind, second.kind} <= _TEXT_KINDS | _OF_ANSWERS:
         return second.onset >= first.onset - (first.detected_at - first.onset) - TOGETHER
+    if {first.kind, second.kind} == {"status", "error_rate"}:
+        return first.after in FAILURES or second.after in FAILURES
     if second.kind in _VALUE_KINDS:
         return first.kind == "same_answer" or (
             first.field == second.field and first.kind in ("enum", "stuck", "format")

@@ -46,6 +46,7 @@ class OpenAlarms:
                 str(a.recovery.outcome),
             )
         )
+        alarms = _without_repeats(alarms, view.alarms)
         for position, together in groupby(alarms, key=lambda alarm: alarm.position):
             new = list(together)[: max(0, MOST_ALARMS - len(view.alarms))]
             for alarm in new:
@@ -152,6 +153,18 @@ class OpenAlarms:
         return Report(
             time, reported, alarm.onset_call, calls, adoptable=alarm.adoptable, idle_since=idle_since
         )
+
+
+def _without_repeats(alarms: list[Alarm], known: list[Alarm]) -> list[Alarm]:
+    """The fast test and the session test may both find one outcome. The first to do so follows it."""
+    firsts = {(alarm.signal, alarm.recovery.outcome): alarm for alarm in reversed([*known, *alarms])}
+    return [
+        alarm
+        for alarm in alarms
+        if alarm.signal == VOID
+        or alarm.recovery.outcome is None
+        or firsts[alarm.signal, alarm.recovery.outcome] is alarm
+    ]
 
 
 def _awaits_its_agents(alarm: Alarm) -> bool:

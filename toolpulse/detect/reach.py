@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 from toolpulse.baseline.sessions import SESSIONS_TO_LEARN, SessionSample
 from toolpulse.calls import DAY, WINDOW
 from toolpulse.detect.detectors.divergence import ALARM_CHANCE, POOLS, quantiles
-from toolpulse.detect.detectors.seldom import SeldomDetector
+from toolpulse.detect.detectors.seldom import USUAL_FROM, SeldomDetector
 from toolpulse.detect.detectors.text import TextDetector
 from toolpulse.detect.fast_test import BLIP, NEW_SCORE, RISE_FACTOR, SEEN_SCORE, burst_weight, level, score
 from toolpulse.detect.interface import Detector, ToolView
@@ -87,9 +87,16 @@ def _session_detectors(detectors: Mapping[str, Detector]) -> tuple[TextDetector,
 
 
 def _has_fields(view: ToolView) -> bool:
-    """Whether the answers are mostly more than text, which has no type to change."""
-    types = view.layout.vocabulary.root("response").signals.get(Aspect.TYPE)
-    return types is not None and view.baseline.shares(types).get("string", 0.0) < 1 - WATCHED_SHARE
+    """Whether the answers have fields that are tested. Plain text has no type to change."""
+    answer, baseline = view.layout.vocabulary.root("response"), view.baseline
+    types = answer.signals.get(Aspect.TYPE)
+    if not view.layout.vocabulary.reader:
+        return types is not None and baseline.shares(types).get("string", 0.0) < 1 - WATCHED_SHARE
+    named = (f.signals.get(Aspect.TYPE) for f in answer.descendants() if isinstance(f.path[-1], str))
+    return any(
+        each and not baseline.left_out[each.id] and baseline.seen(each) >= USUAL_FROM * baseline.seen(types)
+        for each in named
+    )
 
 
 def _by_calls(view: ToolView) -> list[Reach]:

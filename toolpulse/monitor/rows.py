@@ -57,8 +57,6 @@ class Rows:
         for back, reply in enumerate(profile.replies if profile else (), -len(calls)):
             if reply and reply.means == "error":
                 columns["error"][back] = ERROR_TEXT
-            elif reply and reply.means == "nothing":
-                columns["empty"][back] = True
         columns["results"] += [content.results for content in profile.contents] if profile else nothing
         columns["retry"] += [beat.retry for beat in profile.beats] if profile else nothing
 

@@ -26,7 +26,7 @@ from toolpulse.profile.vocabulary import YES, Aspect
 
 EXAMPLES_PER_SHAPE: Final = 2  # a day
 EXAMPLES_PER_HOUR: Final = 20
-# A tool whose answers keep having new shapes would have most of them kept. Past its first few, one an hour is.
+# Examples are earned by calls, or a tool whose answers keep changing shape would have most of them kept.
 FIRST_EXAMPLES: Final = 4  # of a day
 CALLS_PER_EXAMPLE: Final = 20
 
@@ -203,7 +203,8 @@ class Tool:
                     call.skipped is not None,
                     call.duration_ms is not None,
                     call.duration_ms or 0,
-                    found.empty or (reply is not None and reply.means == "nothing"),
+                    found.empty,
+                    bool(reply and reply.means == "error"),
                 )
                 for call, found, reply in zip(profile.calls, profile.contents, profile.replies, strict=True)
             ],
@@ -212,12 +213,13 @@ class Tool:
         extras = np.add.reduceat(extras[order], starts).tolist()
         rates = {"errors": Aspect.ERROR, "retries": Aspect.RETRY}
         cells = {name: vocabulary.call_signal(aspect).cells[YES] for name, aspect in rates.items()}
-        for sums, (skipped, timed, duration, empties), (start, stop) in zip(
+        for sums, (skipped, timed, duration, empties, error_texts), (start, stop) in zip(
             counts, extras, pairwise([*starts, len(order)]), strict=True
         ):
             members = order[start:stop]
             window = float(windows[members[0]])
             totals = {name: round(float(sums[cell])) for name, cell in cells.items()}
+            totals["errors"] += round(error_texts)
             totals |= {
                 "calls": len(members),
                 "empties": round(empties),

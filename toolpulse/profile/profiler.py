@@ -15,6 +15,7 @@ from toolpulse.profile.layout import Layout
 from toolpulse.profile.privacy import without_people
 from toolpulse.profile.replies import Replies, Reply
 from toolpulse.profile.rhythm import Beat, Rhythm
+from toolpulse.profile.statuses import tally_statuses
 from toolpulse.profile.tally import Tally
 from toolpulse.profile.texts import Texts, calls_in_one_format, tally_media_types
 from toolpulse.profile.vocabulary import YES, Aspect, Root, Vocabulary
@@ -27,6 +28,7 @@ FIRST_CALLS_AT_ONCE: Final = 128  # a new tool's width is not known yet
 SHARE_STEPS: Final = 4096  # shares are multiples of a power of two, so that they add up exactly in any order
 
 _UNSEEN: Final = Contents(False)
+_NOTHING: Final = Contents(True)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -119,13 +121,25 @@ class Profiler:
         self._tally_latency(tally, calls, failed)
         self._tally_answers(tally, calls, leaders[(sound & ~empty)[leaders]])
 
+        tally_statuses(tally, calls)
+        found = texts.with_contents(found)
+        replies = self.replies.follow(
+            calls, beats, (empty | disguised | texts.errors | texts.empties).tolist()
+        )
+        for position, reply in enumerate(replies):
+            if reply and reply.means:
+                found[position] = _NOTHING if reply.means == "nothing" else found[position]
+                (texts.errors if reply.means == "error" else texts.empties)[position] = reply.tested
+
         comparable = heads & [beat.request is not None for beat in beats]
         rates = {
             Aspect.ERROR: (failed, True),
             Aspect.ERROR_BODY: (disguised, answered),
             Aspect.EMPTY: (empty, sound),
+            Aspect.ERROR_TEXT: (texts.errors, sound),
+            Aspect.EMPTY_TEXT: (texts.empties, sound),
             Aspect.RETRY: (retry, comparable),
-        } | texts.rates
+        }
         traffic = {"chains": heads, "bursts": leading, "crowding": heads * (2 * place + 1)}
         traffic |= {"waiting": np.round(wait), "settled": heads * settled}
         given: dict[int, Any] = {}
@@ -142,14 +156,6 @@ class Profiler:
             counts[cell] = row
         shapes = layout.shape_terms @ counts[layout.shape_cells].astype(np.uint64)
         evidence = _without_repeats(counts, layout, beats, shapes)
-        found = texts.with_contents(found)
-        replies = self.replies.follow(calls, beats, (empty | disguised).tolist())
-        if meant := [(at, reply.means) for at, reply in enumerate(replies) if reply and reply.means]:
-            # Only the rates that are shown: to the fast test, a text that was just learned would be a rise.
-            counts = counts.copy() if counts is evidence else counts
-            for position, means in meant:
-                aspect = Aspect.ERROR if means == "error" else Aspect.EMPTY
-                counts[self.vocabulary.call_signal(aspect).cells[YES], position] = 1
         matrices = (shapes, items, counts, evidence)
         return Profile(
             layout,

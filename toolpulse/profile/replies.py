@@ -21,10 +21,14 @@ FEWEST_ALIKE: Final = 5
 RECURS_FROM: Final = 3  # bursts, and different requests
 CONTENT_SHARE: Final = 1 / 3  # of a tool's answers, for a recurring text to be the lack of content
 WORDS_PER_MASK: Final = 4  # a text with more numbers and ids than this has something to tell
+LEARNED_WITHIN: Final = 8  # bursts
+FIRST_ANSWERS: Final = 50
 MOST_OPTIONS: Final = 64
 EVERY_ANSWER_UNTIL: Final = 2000  # later, a burst's first call is enough to learn the options from
 LONGEST_QUOTE: Final = 160
 ERROR_TEXT: Final = "an error text under a success status"
+
+Meaning = Literal["error", "nothing"]
 
 # How programs print an exception, whatever the language of its message.
 _EXCEPTION = re.compile(r"\W{0,3}(?:(?:[\w.]*(?:Error|Exception)|error|ERROR)\b[^:\n]{0,60}:|Traceback \()")
@@ -36,8 +40,9 @@ class Reply(msgspec.Struct, frozen=True, gc=False):
 
     id: int  # of its template
     words: Template
-    means: Literal["error", "nothing"] | None
+    means: Meaning | None
     asked_for: bool  # it comes only with an option, such as `action=delete`, that never gave content
+    tested: bool  # the baseline has counted its meaning for as long as it has come
 
 
 class Known(msgspec.Struct, array_like=True, gc=False):
@@ -47,11 +52,12 @@ class Known(msgspec.Struct, array_like=True, gc=False):
     requests: set[int] = set()  # the first few
     options: set[int] | None = None  # that all of its requests shared
     failed: bool = False  # the tool has also given it as an error
-    lacks_content: bool = False
+    means: Meaning | None = None
+    late: bool = False  # it was common before its meaning was learned, which would look like a rise
 
 
 class Replies(msgspec.Struct):
-    """Holds hashes, and no text."""
+    """Holds hashes, and no text. `empty` are the answers that other rules already call empty or an error."""
 
     known: dict[int, Known] = {}
     answers: int = 0
@@ -78,20 +84,21 @@ class Replies(msgspec.Struct):
         options = _options(call.request)
         known.options = options if known.options is None else known.options & options
         asked_for = bool(self.options.new) and not all(map(self.options.get, known.options))
-        if not empty and (known.failed or (type(call.response) is str and _EXCEPTION.match(text))):
-            return Reply(number, words, "error", asked_for)
         if known.words == words and beat.burst != known.last_burst:
             known.bursts, known.last_burst = known.bursts + 1, beat.burst
             _note_request(known.requests, beat)
-        novel = known.bursts <= 1 or known.words != words
-        self._count(call, beat, content=novel and not empty, options=not asked_for)
-        known.lacks_content = known.lacks_content or (not asked_for and self._lacks_content(known))
-        return Reply(
-            number,
-            words,
-            "nothing" if known.lacks_content and known.words == words and not empty else None,
-            asked_for,
-        )
+        is_text, means = type(call.response) is str, known.means
+        if is_text and not empty and _EXCEPTION.match(text):
+            return Reply(number, words, "error", asked_for, tested=True)
+        if not known.failed:
+            novel = known.bursts <= 1 or known.words != words
+            self._count(call, beat, content=novel and not empty, options=not asked_for)
+        if known.failed or (not means and not asked_for and self._lacks_content(known)):
+            known.means = "error" if known.failed else "nothing"
+        if known.means != means:
+            known.late = known.bursts > LEARNED_WITHIN and self.answers > FIRST_ANSWERS
+        means = None if empty or (known.means == "nothing" and known.words != words) else known.means
+        return Reply(number, words, means, asked_for, tested=is_text and not known.late)
 
     def _count(self, call: Call, beat: Beat, content: bool, options: bool) -> None:
         if beat.head:

@@ -1,5 +1,6 @@
 """The template of a short answer: its words, with numbers, ids, paths and echoed arguments masked."""
 
+import html
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -7,7 +8,10 @@ from itertools import groupby, islice
 from typing import Any, Final
 from zlib import crc32
 
+from toolpulse.readers.registry import is_html
+
 LONGEST_REPLY: Final = 600  # characters
+LONGEST_PAGE: Final = 100_000  # of HTML, whose visible text may be short
 MOST_VALUES: Final = 12  # in a JSON answer that is only a message, containers included
 SHORTEST_ECHO: Final = 3
 MOST_ECHOES: Final = 16
@@ -17,6 +21,9 @@ Template = tuple[int, ...]  # a hash for each word, too short to tell the word f
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, so two characters count as one.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_MARKUP = re.compile(
+    r"<(script|style|svg)\b.*?(?:</\1|\Z)[^<>]*+>?|<!--.*?(?:-->|\Z)|<[^<>]*+>", re.DOTALL | re.IGNORECASE
+)
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W\d_{_UNSPACED}]+|\0")
 _VARIABLE = re.compile(
     r"""(?<!\w)(?:'[^'\n]{0,80}'|"[^"\n]{0,80}"|`[^`\n]{0,80}`)(?!\w)
@@ -26,8 +33,10 @@ _VARIABLE = re.compile(
 
 
 def short_text(body: Any) -> str | None:
-    """The text of a short answer, or the sentences of a small JSON answer that holds little else."""
+    """A short answer, the few words of a web page, or the sentences of small JSON that holds little else."""
     if type(body) is str:
+        if len(body) <= LONGEST_PAGE and is_html(body):
+            body = " ".join(html.unescape(_MARKUP.sub(" ", body)).split())
         text = body.strip() if len(body) <= LONGEST_REPLY else ""
         return (text[1:-1] if text[:1] == '"' == text[-1:] else text) or None
     if type(body) not in (dict, list):

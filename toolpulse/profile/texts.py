@@ -39,15 +39,12 @@ class Texts:
     ) -> None:
         self.plain = wanted.copy()  # the answers to walk as they came
         self.fields: list[Any] = [None] * len(calls)
-        self.rates: dict[Aspect, tuple[Array, Array]] = {}  # the hits, and the calls that they are among
+        self.errors, self.empties = np.zeros((2, len(calls)), bool)  # by what was read
         self._contents: dict[int, Contents] = {}
         self._outcomes: Positions = defaultdict(list)
         self._reader, self._shape_only = READERS.get(vocabulary.reader or JSON), shape_only
         if not any(map(_reading, calls)):
             return
-        if self._reader:
-            nothing = np.zeros((4, len(calls)), bool)
-            self.rates = {Aspect.ERROR_TEXT: tuple(nothing[:2]), Aspect.EMPTY_TEXT: tuple(nothing[2:])}
         for position in np.flatnonzero(wanted).tolist():
             call = calls[position]
             if call.reading and call.reading.tool_format != JSON:
@@ -62,14 +59,13 @@ class Texts:
             self._outcomes[Aspect.TYPE, TYPE_NAMES[type(response)]].append(position)
         if self._reader is None or (value := reading.value) is None:
             return
-        (errors, read), (empties, sound) = self.rates.values()
-        read[position], errors[position] = True, is_error_body(value)
-        if errors[position]:
+        if is_error_body(value):
+            self.errors[position] = True
             return
         if self._shape_only and self._reader.names_are_prose:
             value = _with_hashed_keys(value)
         found = self._contents[position] = contents((self._reader.results or _itself)(value))
-        sound[position], empties[position] = True, found.empty
+        self.empties[position] = found.empty
         if value != {}:
             self.fields[position] = value
             if self._reader.typed:

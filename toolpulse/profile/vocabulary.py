@@ -52,10 +52,11 @@ class Aspect(StrEnum):
     TEXT_FORMAT = "text_format"
     TEXT_TYPE = "text_type"  # of the value that was read from the text
     # Of the call as a whole.
+    STATUS = "status"
     ERROR = "error"
     ERROR_BODY = "error_body"
     EMPTY = "empty"
-    # The same two for what a text says. Apart, since a baseline made without reading it knows neither.
+    # The same two for what a text says or stands for. Apart, since an older baseline knows neither.
     ERROR_TEXT = "error_text"
     EMPTY_TEXT = "empty_text"
     RETRY = "retry"

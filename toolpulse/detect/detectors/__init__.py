@@ -5,6 +5,7 @@ from typing import Final
 from toolpulse.detect.detectors.additions import AdditionDetector
 from toolpulse.detect.detectors.columns import ColumnOrderDetector, ColumnPlaceDetector
 from toolpulse.detect.detectors.contracts import ContractDetector
+from toolpulse.detect.detectors.deprecation import DeprecationDetector
 from toolpulse.detect.detectors.divergence import DivergenceDetector
 from toolpulse.detect.detectors.enums import EnumDetector
 from toolpulse.detect.detectors.formats import FormatDetector
@@ -12,6 +13,7 @@ from toolpulse.detect.detectors.rates import RateDetector
 from toolpulse.detect.detectors.seldom import SeldomDetector
 from toolpulse.detect.detectors.shape import ShapeDetector
 from toolpulse.detect.detectors.silence import SilenceDetector
+from toolpulse.detect.detectors.status import StatusDetector
 from toolpulse.detect.detectors.steps import StepDetector
 from toolpulse.detect.detectors.stuck import StuckDetector
 from toolpulse.detect.detectors.text import TextDetector
@@ -23,6 +25,7 @@ DETECTORS: Final[tuple[type[Detector], ...]] = (
     ColumnPlaceDetector,
     ContractDetector,
     RateDetector,
+    StatusDetector,
     SeldomDetector,
     TextDetector,
     EnumDetector,
@@ -31,5 +34,6 @@ DETECTORS: Final[tuple[type[Detector], ...]] = (
     DivergenceDetector,
     StepDetector,
     SilenceDetector,
+    DeprecationDetector,
     AdditionDetector,
 )

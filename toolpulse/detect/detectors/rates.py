@@ -13,6 +13,7 @@ from toolpulse.wording import percent
 
 RETRY_FACTOR: Final = 2.0
 
+_OF_TEXTS: Final = (Aspect.ERROR_TEXT, Aspect.EMPTY_TEXT)
 _KINDS: Final = {
     Aspect.ERROR: ("error_rate", "of calls fail"),
     Aspect.ERROR_BODY: ("error_body", "of answers are an error body under a success status"),
@@ -36,6 +37,10 @@ class RateDetector(FastTestDetector):
     def explain(self, view: ToolView, call_range: CallRange, alarm: Alarm) -> bool:
         aspect, finding = view.signal(alarm).aspect, alarm.finding
         finding.kind, alarm.headline = _KINDS[aspect]
+        if (reply := call_range.profile.replies[alarm.position]) and reply.means and aspect in _OF_TEXTS:
+            if reply.means == "nothing":
+                alarm.headline = "of answers have nothing but a short text"
+            return not view.rhythm.repetitive  # a polled text may tell of the world: see `takeover`
         if finding.kind == "empty_rate":
             finding.field = render(call_range.profile.contents[alarm.position].path)
             if finding.field:

@@ -7,25 +7,35 @@ from typing import ClassVar, Final
 import numpy as np
 
 from toolpulse.baseline.counts import SEEN
+from toolpulse.baseline.frame import is_queried_column
 from toolpulse.baseline.sessions import SessionSample
 from toolpulse.calls import DAY
 from toolpulse.detect.alarm import Alarm
+from toolpulse.detect.detectors.columns import ColumnPlaceDetector
+from toolpulse.detect.detectors.formats import FormatDetector
 from toolpulse.detect.detectors.rates import RateDetector
 from toolpulse.detect.detectors.shape import WATCHED_BELOW, ShapeDetector
+from toolpulse.detect.detectors.status import StatusDetector
 from toolpulse.detect.fast_test import RISE_FACTOR, FastTestDetector, level
 from toolpulse.detect.interface import CallRange, ToolView, count_items
-from toolpulse.detect.session_test import NOVEL, SessionDetector, Surprise
+from toolpulse.detect.session_test import CONSTANT_FROM, NOVEL, SessionDetector, Surprise
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.vocabulary import Aspect, Signal
+from toolpulse.profile.vocabulary import SHAPE, VOID, Aspect, Signal
 
 BUSY_BURSTS: Final = 300  # in a baseline of two days or more, from where the fast test is the keener one
-MOST_SIGNS: Final = 360
+MOST_SIGNS: Final = 400
 DEEPEST: Final = 5
 USUAL_FROM: Final = 0.5  # of the sessions with an answer, for a field to be watched
-CONSTANT_FROM: Final = 0.95  # the same, where answers follow the arguments
+OPTIONAL_FROM: Final = 0.25  # the share of absence, from where a field is not watched for it
 
-_SHAPE: Final = (Aspect.TYPE, Aspect.PRESENCE)
-_RATES: Final = (Aspect.ERROR, Aspect.ERROR_BODY, Aspect.EMPTY)
+_RATES: Final = (Aspect.ERROR, Aspect.ERROR_BODY, Aspect.EMPTY, Aspect.ERROR_TEXT, Aspect.EMPTY_TEXT)
+_OWNERS: Final[dict[Aspect, type[FastTestDetector]]] = {
+    **dict.fromkeys(SHAPE, ShapeDetector),
+    **dict.fromkeys(_RATES, RateDetector),
+    **dict.fromkeys((Aspect.TEXT_FORMAT, Aspect.TEXT_TYPE, Aspect.MEDIA_TYPE), FormatDetector),
+    Aspect.POSITION: ColumnPlaceDetector,
+    Aspect.STATUS: StatusDetector,
+}
 _ANSWER: Final = "answer"
 
 
@@ -57,15 +67,16 @@ class SeldomDetector(SessionDetector):
             sample.drop_signs(sign for sign in sample.signs if sign.partition(" ")[0] in passing)
         if profile.shapes[position]:
             sample.count(_ANSWER, index)
-        tests, call, reply = [], profile.counts[:, position], profile.replies[position]
-        for signal in self._signals_of(view, call, index):
+        tests, reply = [], profile.replies[position]
+        shown = set(np.flatnonzero(profile.counts[:, position]).tolist())
+        for signal in self._signals_of(view, profile.counts[:, position], index):
             sign = str(signal.id)
             sample.count(sign, index)
-            if not (
-                signal.aspect in _RATES and reply and reply.means
-            ):  # that is the text detector's to judge
-                shown = (str(name) for name, cell in signal.cells.items() if name != "present" and call[cell])
-                tests += [(signal, name) for name in shown if sample.count(f"{sign} {name}", index) == 1]
+            if signal.aspect in _RATES and reply and reply.means:
+                continue  # that is the text detector's to judge
+            for name, cell in signal.cells.items():
+                if cell in shown and name != "present" and sample.count(f"{sign} {name}", index) == 1:
+                    tests.append((signal, str(name)))
         taken = {(alarm.signal, alarm.recovery.outcome) for alarm in (*view.alarms, *raised.values())}
         for signal, outcome in tests:
             test = f"{signal.id} {outcome}"
@@ -89,14 +100,16 @@ class SeldomDetector(SessionDetector):
         """Those that the call was counted for. New ones join while there is room, outermost first."""
         layout, sample = view.layout, self.sample
         known, new = [], []
-        for number in np.flatnonzero(
-            layout.signals_with(*_SHAPE, *_RATES) & (call[layout.seen_cell] > 0)
-        ).tolist():
+        for number in np.flatnonzero(layout.signals_with(*_OWNERS) & (call[layout.seen_cell] > 0)).tolist():
             signal = layout.signals[number]
             if str(number) in sample.signs:
                 known.append(signal)
             elif (field := layout.field(signal)).root != "request" and len(field.path) <= DEEPEST:
-                new.append((field, signal))
+                is_free_text = (
+                    signal.aspect is Aspect.FORMAT and field.path and call[signal.cells.get("text", VOID)]
+                )
+                if not is_free_text:
+                    new.append((field, signal))
         if any(field.born >= sample.sessions[index].start for field, _ in new):
             sample.count(NOVEL, index)
         room = (MOST_SIGNS - len(sample.signs)) // 2
@@ -106,24 +119,39 @@ class SeldomDetector(SessionDetector):
         return known + [signal for _, signal in new[:room]]
 
     def _is_watched(self, view: ToolView, signal: Signal, outcome: str, found: Surprise) -> bool:
-        if signal.aspect in _RATES:
-            return not (found.polled and signal.aspect is Aspect.EMPTY)  # the world may have nothing to tell
+        if signal.aspect in (Aspect.EMPTY, Aspect.EMPTY_TEXT):
+            return not found.polled  # the world may have nothing to tell
+        field, vocabulary = view.layout.field(signal), view.layout.vocabulary
+        if field.root == "call":
+            return True
         answered = np.flatnonzero(self.sample.counts(_ANSWER)[: found.latest[0]])
-        answers = self.sample.counts(_ANSWER)[answered]
         if not len(answered):
             return False
-        share = np.minimum(self.sample.counts(str(signal.id))[answered] / answers, 1).mean()
-        if found.usual >= WATCHED_BELOW or share < USUAL_FROM:
+        counts = self.sample.counts(str(signal.id))[answered]
+        share = np.minimum(counts / self.sample.counts(_ANSWER)[answered], 1).mean()
+        if share < USUAL_FROM or found.usual >= (OPTIONAL_FROM if outcome == "absent" else WATCHED_BELOW):
             return False
-        field = view.layout.field(signal)
         if self.is_open_ended(answered) and (share < CONSTANT_FROM or found.usual > 1 - CONSTANT_FROM):
             return False
+        onset = self.sample.sessions[found.before[-1]].start
+        if is_queried_column(vocabulary, field, onset):
+            return False
+        if signal.aspect in (Aspect.FORMAT, Aspect.TEXT_FORMAT):
+            return not (found.polled and outcome == "empty") and self._had_one_format(signal, outcome, found)
         if found.polled and (outcome == "null" or (outcome == "absent" and len(field.path) > 1)):
             # A poll shows the same few records, and the next may lack something. A rename brings a new name.
-            onset = self.sample.sessions[found.before[-1]].start
-            siblings = view.layout.vocabulary.fields[field.parent or 0].children.values()
+            siblings = vocabulary.fields[field.parent or 0].children.values()
             return outcome == "absent" and any(sibling.born > onset for sibling in siblings)
         return True
+
+    def _had_one_format(self, signal: Signal, outcome: str, found: Surprise) -> bool:
+        """Plain text can look like anything, so it counts as a format only against a web page."""
+        seen = self.sample.counts(str(signal.id))[found.before]
+        return any(
+            (self.sample.counts(f"{signal.id} {name}")[found.before] / seen).mean() >= 1 - OPTIONAL_FROM
+            for name in signal.cells
+            if name != "text" or outcome == "html"
+        )
 
     def describe(self, view: ToolView, alarm: Alarm) -> None:
         owner(view.signal(alarm)).describe(view, alarm)
@@ -134,4 +162,4 @@ class SeldomDetector(SessionDetector):
 
 
 def owner(signal: Signal) -> FastTestDetector:
-    return RateDetector() if signal.aspect in _RATES else ShapeDetector()
+    return _OWNERS[signal.aspect]()

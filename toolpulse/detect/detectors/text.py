@@ -6,6 +6,7 @@ from typing import ClassVar, Final
 
 import numpy as np
 
+from toolpulse.baseline.frame import is_queried_column
 from toolpulse.baseline.past import REVERT_MEMORY
 from toolpulse.baseline.sessions import SESSIONS_TO_LEARN
 from toolpulse.calls import UNKNOWN, Call
@@ -13,7 +14,7 @@ from toolpulse.detect import takeover
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import NEARLY_ALL, CallRange, ToolView
 from toolpulse.detect.phrases import listed
-from toolpulse.detect.session_test import NOVEL, SessionDetector, Surprise
+from toolpulse.detect.session_test import CONSTANT_FROM, NOVEL, SessionDetector, Surprise
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.marks import LATIN, Mark, is_garbled, marks, prose, script
 from toolpulse.profile.profiler import Profile
@@ -24,9 +25,10 @@ from toolpulse.wording import percent
 
 MOST_MARKS: Final = 128
 MOST_TEMPLATES: Final = 48
-FRAME_FROM: Final = 0.9  # of a tool's texts, for a mark to be watched
-OPEN_FRAME_FROM: Final = 0.98  # the same, where answers follow the arguments
+FRAME_FROM: Final = 0.9  # of a tool's texts, for the loss of a mark to page
+USUAL_FROM: Final = 0.75  # the same, for it to warn
 NAMED_FROM: Final = 4  # sessions, before which a mark may be somebody's data
+DEEPEST_ROW: Final = 3
 LONGEST_NAME: Final = 60
 SCRIPT_SHARE: Final = 0.75  # of sessions, since some callers always ask in other languages
 
@@ -77,7 +79,11 @@ class TextDetector(SessionDetector):
             {_MARK + mark.hash: mark for mark in marks(call.response)} if type(call.response) is str else {}
         )
         replies = self._count_reply(reply, index) if reply else []
-        lost = self._count_marks(shown, call, reply, index, profile.shape_only)
+        lost = []
+        if type(call.response) is str and not (
+            profile.contents[position].empty or (reply and (reply.means or not shown))
+        ):
+            lost = self._count_marks(shown, call, index, profile.shape_only)
         looks = _looks(call) if self.sample.signs[ANSWER][index] == 1 else []
         for sign in looks:
             self.sample.count(sign, index)
@@ -96,13 +102,13 @@ class TextDetector(SessionDetector):
             if sign not in raised and (alarm := self._new_look(view, sign, time)):
                 yield alarm
 
-    def frame(self, sessions: Array) -> list[str]:
-        """The marks that nearly every text of these sessions had."""
+    def frame(self, sessions: Array, least: float | None = None) -> list[str]:
+        """The marks that nearly every text of these sessions had, or else that share of them."""
         texts = self.sample.counts(TEXT)
         sessions = sessions[texts[sessions] > 0]
         if len(sessions) < SESSIONS_TO_LEARN:
             return []
-        least = OPEN_FRAME_FROM if self.is_open_ended(sessions) else FRAME_FROM
+        least = least or (CONSTANT_FROM if self.is_open_ended(sessions) else FRAME_FROM)
         return [
             sign
             for sign in self.marks
@@ -117,13 +123,9 @@ class TextDetector(SessionDetector):
             self.sample.count(counted, index)
         return signs
 
-    def _count_marks(
-        self, shown: dict[str, Mark], call: Call, reply: Reply | None, index: int, shape_only: bool
-    ) -> list[str]:
+    def _count_marks(self, shown: dict[str, Mark], call: Call, index: int, shape_only: bool) -> list[str]:
         """Returns the known marks that the text lacks."""
         sample = self.sample
-        if type(call.response) is not str or (reply and (reply.means or not shown)):
-            return []
         if ("response", None) in call.masked and len(call.response) > MAX_SCANNED_TEXT:
             return []  # a fleet's sender has replaced all but its start
         sample.count(TEXT, index)
@@ -188,28 +190,44 @@ class TextDetector(SessionDetector):
     def _lost_marks(
         self, view: ToolView, lost: list[str], shown: dict[str, Mark], time: float
     ) -> Alarm | None:
-        lost = [sign for sign in lost if self.sample.sessions_with(sign) >= FRAME_FROM * SESSIONS_TO_LEARN]
+        lost = [sign for sign in lost if self.sample.sessions_with(sign) >= USUAL_FROM * SESSIONS_TO_LEARN]
         for sign in lost:
             found = self.surprise(view, sign, self.normal_since)
-            if found is None or sign not in (frame := self.frame(found.before)):
+            if found is None or sign not in (usual := self._usual_marks(view, found)):
                 continue
-            alarm = self.raise_alarm(view, "label", sign, found, time)
             # The marks that went with it are one change, though they may lack a session's evidence yet.
             hits = np.count_nonzero(found.hits[found.latest])
-            alarm.tests = [
-                s for s in frame if s in lost and 2 * np.count_nonzero(self.counts(s)[0][found.latest]) > hits
+            gone = [
+                s for s in usual if s in lost and 2 * np.count_nonzero(self.counts(s)[0][found.latest]) > hits
             ]
             new = [
                 other
                 for other in shown
                 if not (counts := self.sample.counts(other))[found.before].any()
-                and np.count_nonzero(counts[found.latest]) >= hits
+                and np.count_nonzero(counts[found.latest]) >= USUAL_FROM * hits
             ]
-            if any(self._was_usual(other) for other in shown if other not in frame):
+            was_constant = not set(gone).isdisjoint(self.frame(found.before))
+            # Where answers follow the arguments, it takes a rename to tell a loss from a change of subject.
+            if not was_constant and self.is_open_ended(found.before) and len(new) != len(gone):
+                continue
+            alarm = self.raise_alarm(view, "label", sign, found, time)
+            alarm.tests = gone
+            if any(self._was_usual(other) for other in shown if other not in usual):
                 alarm.doubt = "revert"
+            elif not was_constant:
+                alarm.doubt = "was_common"
             self._word_lost_marks(alarm, new)
             return alarm
         return None
+
+    def _usual_marks(self, view: ToolView, found: Surprise) -> list[str]:
+        vocabulary, onset = view.layout.vocabulary, self.sample.sessions[found.before[-1]].start
+        queried = {
+            _MARK + Mark("key", str(field.path[-1])).hash
+            for field in vocabulary.root("response").descendants()
+            if len(field.path) <= DEEPEST_ROW and is_queried_column(vocabulary, field, onset)
+        }
+        return [sign for sign in self.frame(found.before, USUAL_FROM) if sign not in queried]
 
     def _word_lost_marks(self, alarm: Alarm, new: list[str]) -> None:
         def names(signs: list[str]) -> list[str]:
