@@ -16,6 +16,7 @@ from tests.support.sessions import (
     status,
     words,
 )
+from tests.support.texts import as_csv, as_table, books
 from toolpulse.calls import HOUR, MINUTE
 from toolpulse.detect import reach
 
@@ -47,6 +48,28 @@ def test_a_break_after_fifteen_sessions_is_one_page_that_heals(kind, labelled):
     assert (finding.onset, sessions_until(finding, 15)) == (at(15), 9)
 
 
+def table(columns, write=as_csv):
+    return lambda rng, _: write([{c: book[c] for c in columns} for book in books(rng.randrange(999))])
+
+
+def dated(layout):
+    return lambda rng, _: {"id": rng.randrange(999), "due": layout.format(rng.randint(10, 28))}
+
+
+@pytest.mark.parametrize(
+    ("kind", "usual", "later"),
+    [
+        ("format", dated("2025-03-{}"), dated("{}/03/2025")),
+        ("format", table(["title", "pages"]), table(["title", "pages"], as_table)),
+        ("column_moved", table(["title", "pages"]), table(["title", "shelf", "pages"])),
+        ("empty_rate", table(["title", "pages"], repr), lambda *_: "[]"),
+    ],
+)
+def test_formats_and_columns_are_watched_too(kind, usual, later):
+    finding = only_finding(run(sessions(usual, 40, {30: later})))
+    assert (finding.kind, finding.severity) == (kind, "page")
+
+
 def test_a_longer_past_makes_it_quicker():
     delays = [
         sessions_until(only_finding(run(sessions(record, n + 10, {n: BREAKS["type"]}))), n)
@@ -69,6 +92,16 @@ def test_optional_fields_and_usual_errors_raise_nothing():
         return OSError("no such record") if rng.random() < 0.3 else body
 
     assert [run(sessions(answer, 120, seed=seed)).incidents() for seed in range(4)] == [[]] * 4
+
+
+def test_another_variant_of_a_tagged_object_only_warns():
+    def parent(tag, key):
+        return lambda rng, _: {"parent": {"type": tag, key: rng.randrange(999)}}
+
+    found = [
+        run(sessions(parent("page", "page"), 40, {30: parent(tag, "block")})) for tag in ("block", "page")
+    ]
+    assert [only_finding(bench).severity for bench in found] == ["warning", "page"]
 
 
 def test_one_long_session_is_not_many():
@@ -107,6 +140,7 @@ def test_an_accepted_change_is_normal_and_another_break_pages():
     [
         (record, [reach.EVERY_CALL, reach.TAKEOVER, reach.ALL_ERRORS]),
         (listing, [reach.LABEL, reach.TAKEOVER, reach.ALL_ERRORS]),
+        (table(["title", "pages"]), [reach.EVERY_CALL, reach.TAKEOVER, reach.ALL_ERRORS]),
         (article, [reach.TAKEOVER, reach.ALL_ERRORS]),
     ],
 )

@@ -26,6 +26,7 @@ REFUSALS = {
     "请在": lambda rng, _: f"请求过于频繁,请在{rng.randint(2, 90)}秒后重试",
     "ничего не найдено": lambda _, asked: f"По запросу {asked['query']} ничего не найдено",
     "Please sign in": lambda rng, _: f"Please sign in again to go on, dear {words(rng, 1)}, and then retry.",
+    "N/A": lambda *_: "N/A",
     "allowance": lambda rng, _: {"message": "The allowance is used up", "wait": rng.randrange(99)},
 }
 
@@ -64,6 +65,32 @@ def test_a_takeover_of_some_calls_pages_with_its_share():
     assert 0.35 < finding.share < 0.65
 
 
+def test_on_a_busy_tool_a_rise_of_a_usual_text_for_nothing_found_is_one_page():
+    def search(share):
+        return lambda rng, asked: "Geen resultaten" if rng.random() < share else article(rng, asked)
+
+    every = 6 * MINUTE
+    finding = only_finding(run(sessions(search(0.03), 800, {600: search(0.18)}, every=every)))
+    assert (finding.kind, finding.severity) == ("empty_rate", "page")
+    assert "Geen resultaten" in finding.summary and sessions_until(finding, 600, every) < 120
+
+
+def test_a_login_wall_is_quoted_without_its_markup():
+    def wall(rng, _):
+        script = f"<script>let nonce = '{words(rng, 300)}' < 1</script>"
+        return f"<!DOCTYPE html><html><head>{script}</head><body><h1>Bitte anmelden &amp; weiter</h1></body>"
+
+    finding = only_finding(run(sessions(article, 40, {30: wall})))
+    assert finding.severity == "page" and finding.summary.endswith("“Bitte anmelden & weiter”")
+
+
+def test_a_listing_that_is_always_asked_for_alike_is_no_status_message():
+    def files(rng, _):
+        return "\n".join(f"rw root {rng.randrange(999)} Jul 3 a{n}.txt" for n in range(rng.randint(1, 3)))
+
+    assert only_finding(run(sessions(files, 40, {30: refusal}, request=lambda *_: {}))).severity == "page"
+
+
 def test_error_texts_that_differ_take_over_together():
     finding = only_finding(run(sessions(article, 42, {30: lambda rng, _: f"IOError: {words(rng, 2, 9)}"})))
     assert "an error text" in finding.summary
@@ -98,6 +125,8 @@ def test_an_acknowledgement_is_neither_empty_nor_a_break():
     [
         ("All systems are running", "Partial outage of the search"),
         ("It is Monday in Oslo", "It is Tuesday in Oslo"),
+        ("12:30 Monday 6 January", "12:30 Tuesday 7 January"),
+        ("Oslo 3 C, wind 4 knots, 80 percent", "Oslo 3 C, wind calm"),
         ({"status": "All systems are running"}, {"status": "Partial outage of the search"}),
     ],
 )
@@ -154,13 +183,15 @@ def test_a_lost_mark_pages_by_name(text, old, new):
 def test_answers_that_follow_their_arguments_are_watched_on_their_frame_alone():
     def reader(first_line, usual_label):
         def answer(rng, _):
-            labels = [words(rng, 2) for _ in range(3)] + [usual_label] * (rng.random() < 0.93)
+            labels = [words(rng, 2) for _ in range(3)] + [usual_label] * (rng.random() < 0.85)
             return "\n".join([first_line, *(f"{label}: 1\n{words(rng, 30)}" for label in labels)])
 
         return answer
 
     usual = reader("# File contents", "licence")
-    assert run(sessions(usual, 80, {60: reader("# File contents", "author")})).incidents() == []
+    assert run(sessions(usual, 80, {60: reader("# File contents", "")})).incidents() == []
+    renamed = only_finding(run(sessions(usual, 80, {60: reader("# File contents", "author")})))
+    assert (renamed.severity, renamed.before, renamed.after) == ("warning", "licence", "author")
     assert "File contents" in only_finding(run(sessions(usual, 80, {60: reader("", "licence")}))).summary
 
 

@@ -31,7 +31,7 @@ def test_other_words_make_another_template_and_data_alone_makes_none():
 def test_only_a_message_is_a_short_text():
     assert short_text({"error": {"code": 7, "message": "Slow down"}}) == "Slow down"
     assert short_text({"id": 123456, "name": "Ann Lee", "plan": "team"}) is None
-    assert short_text("word " * 200) is short_text(" ") is short_text(list(range(50))) is None
+    assert short_text("word " * 300) is short_text(" ") is short_text(list(range(50))) is None
 
 
 def test_marks_are_labels_keys_headings_and_tags_but_not_addresses_or_times():

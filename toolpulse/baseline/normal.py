@@ -15,6 +15,7 @@ from toolpulse.profile.vocabulary import PINNED, Aspect, Signal
 
 CALLS_TO_LEARN: Final = 150
 TIME_TO_LEARN: Final = DAY
+BUSY_BURSTS: Final = 300
 
 
 class Baseline:
@@ -49,6 +50,11 @@ class Baseline:
         """A mask over cells."""
         mask: Array = self.mature[self.layout.signal_of] & self.layout.is_outcome
         return mask
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the fast test is keener than the session test."""
+        return self.traffic("bursts") >= BUSY_BURSTS and self.span >= 2 * DAY
 
     def seen(self, signal: Signal | None) -> float:
         return float(self.counts[signal.seen]) if signal else 0.0

@@ -64,7 +64,7 @@ def _speaks_for(view: ToolView, lead: Alarm, alarm: Alarm) -> bool:
     if first.side != second.side or RANK[second.severity] > RANK[first.severity] or lead.over or alarm.over:
         return False
     if second.onset > first.detected_at + TOGETHER:
-        return False
+        return "reply" in first.evidence and "reply" in second.evidence
     if "reply" in first.evidence and second.kind in _FOLLOW_FROM_A_REPLY:
         return True
     if {first.kind, second.kind} & _TEXT_KINDS and {first.kind, second.kind} <= _TEXT_KINDS | _OF_ANSWERS:

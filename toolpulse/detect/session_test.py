@@ -125,7 +125,8 @@ class SessionDetector(Detector):
             onset = sessions[best.latest[0]].start
             self.sample.drop_sessions(lambda session: session.start < onset)
             return None
-        return best
+        # Sessions of a shell begin alike, and then go their own ways.
+        return best and best._replace(polled=best.polled and not view.rhythm.varied)
 
     def is_open_ended(self, sessions: Array) -> bool:
         """Whether new things keep coming, as they do when answers follow the arguments."""

@@ -9,7 +9,7 @@ from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import ToolView
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.replies import Reply, quote
-from toolpulse.profile.templates import MASK, Template
+from toolpulse.profile.templates import MASK, Template, is_message
 from toolpulse.profile.vocabulary import Aspect
 
 MOSTLY: Final = 0.5
@@ -23,27 +23,30 @@ class Usual(NamedTuple):
 
     polled: bool
     share: float  # of that text
-    short: float  # the share of the other answers that were short texts
-    recurring: list[tuple[float, Template]]  # those that came again and again, each with its share
+    short: float  # the share of the other answers that were short messages
+    recurring: list[tuple[float, Template]]  # the short texts that came again and again, each with its share
     frame_kept: bool | None  # whether the text has most of the constant marks, if there are any
 
 
 def severity(reply: Reply, usual: Usual) -> Severity | None:
     """None where the change is what such a tool is there to tell, as when a status page turns red."""
-    recurring = sum(share for share, _ in usual.recurring)
-    if usual.frame_kept and (usual.polled or recurring >= MOSTLY):
+    if usual.frame_kept and (usual.polled or sum(share for share, _ in usual.recurring) >= MOSTLY):
         return None
     if usual.frame_kept is False:
         return "page"
-    if recurring < MOSTLY:
-        return "warning" if usual.polled and usual.short >= MOSTLY else "page"
-    top_share, top = max(usual.recurring)
+    words = set(reply.words) - {MASK}
+    # The share of the earlier answers that had most of these words.
+    reworded = sum(share for share, other in usual.recurring if len(words & {*other}) > MOSTLY * len(words))
+    if usual.polled and (reworded or not is_message(reply.words)):
+        return None
+    messages = [(share, other) for share, other in usual.recurring if is_message(other)]
+    if sum(share for share, _ in messages) < MOSTLY:
+        return "warning" if (usual.polled and usual.short >= MOSTLY) or reworded >= MOSTLY else "page"
+    top_share, top = max(messages)
     if len(top) >= SHORTER_BY * len(reply.words) and top_share >= CONSTANT_FROM:
         return "page"
-    words = set(reply.words) - {MASK}
-    reworded = any(len(words.intersection(other)) > MOSTLY * len(words) for _, other in usual.recurring)
     if usual.polled:
-        return "warning" if top_share >= CONSTANT_FROM and not reworded else None
+        return "warning" if top_share >= CONSTANT_FROM else None
     return "warning" if reworded or usual.share > RARE_BELOW else "page"
 
 

@@ -12,7 +12,7 @@ import msgspec
 
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.profile.rhythm import Beat, Recent
-from toolpulse.profile.templates import MASK, Template, short_text, template
+from toolpulse.profile.templates import Template, is_message, short_text, template
 from toolpulse.redact import excerpt, redact, without_echoes
 
 MOST_TEMPLATES: Final = 64
@@ -20,7 +20,6 @@ ALIKE_WORDS: Final = 0.8  # of two templates of one length, for them to be one
 FEWEST_ALIKE: Final = 5
 RECURS_FROM: Final = 3  # bursts, and different requests
 CONTENT_SHARE: Final = 1 / 3  # of a tool's answers, for a recurring text to be the lack of content
-WORDS_PER_MASK: Final = 4  # a text with more numbers and ids than this has something to tell
 LEARNED_WITHIN: Final = 8  # bursts
 FIRST_ANSWERS: Final = 50
 MOST_OPTIONS: Final = 64
@@ -93,7 +92,9 @@ class Replies(msgspec.Struct):
         if not known.failed:
             novel = known.bursts <= 1 or known.words != words
             self._count(call, beat, content=novel and not empty, options=not asked_for)
-        if known.failed or (not means and not asked_for and self._lacks_content(known)):
+        if known.failed or (
+            not (means or asked_for) and _is_only_text(call.response) and self._lacks_content(known)
+        ):
             known.means = "error" if known.failed else "nothing"
         if known.means != means:
             known.late = known.bursts > LEARNED_WITHIN and self.answers > FIRST_ANSWERS
@@ -111,11 +112,10 @@ class Replies(msgspec.Struct):
 
     def _lacks_content(self, known: Known) -> bool:
         """The same words for different requests, from a tool that usually has something to say."""
-        masks = known.words.count(MASK)
         return (
             known.bursts >= RECURS_FROM
             and len(known.requests) >= len(self.requests)
-            and masks <= 1 + (len(known.words) - masks) // WORDS_PER_MASK
+            and is_message(known.words)
             and self.with_content - sqrt(self.with_content) >= CONTENT_SHARE * self.answers
         )
 
@@ -143,6 +143,10 @@ def quote(call: Call) -> str:
     body = without_echoes(call.response, call.request)
     text = short_text(body if type(body) is str else redact(body)) or ""
     return " ".join(excerpt(text, LONGEST_QUOTE).split())
+
+
+def _is_only_text(body: Any) -> bool:
+    return type(body) is str or (type(body) is dict and all(type(v) is str or not v for v in body.values()))
 
 
 def _note_request(requests: set[int], beat: Beat) -> None:

@@ -10,11 +10,12 @@ from zlib import crc32
 
 from toolpulse.readers.registry import is_html
 
-LONGEST_REPLY: Final = 600  # characters
+LONGEST_REPLY: Final = 1000  # characters
 LONGEST_PAGE: Final = 100_000  # of HTML, whose visible text may be short
 MOST_VALUES: Final = 12  # in a JSON answer that is only a message, containers included
 SHORTEST_ECHO: Final = 3
 MOST_ECHOES: Final = 16
+WORDS_PER_MASK: Final = 4
 MASK: Final = 0
 
 Template = tuple[int, ...]  # a hash for each word, too short to tell the word from
@@ -25,6 +26,7 @@ _MARKUP = re.compile(
     r"<(script|style|svg)\b.*?(?:</\1|\Z)[^<>]*+>?|<!--.*?(?:-->|\Z)|<[^<>]*+>", re.DOTALL | re.IGNORECASE
 )
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W\d_{_UNSPACED}]+|\0")
+_PLACEHOLDER = re.compile(r"[^\d\0\[{(]{1,3}")  # such as N/A or a dash
 _VARIABLE = re.compile(
     r"""(?<!\w)(?:'[^'\n]{0,80}'|"[^"\n]{0,80}"|`[^`\n]{0,80}`)(?!\w)
     |(?<![\w./\\@~%+=-])(?=[\w.~%+=-]*+[/\\@]|[A-Za-z_.~%+=-]*+\d|[\w-]++\.\w)[\w./\\@~%+=:?&-]++""",
@@ -57,9 +59,17 @@ def short_text(body: Any) -> str | None:
 
 def template(text: str, request: Any) -> Template:
     """Empty for a text without words of its own, such as a number or a path."""
+    if _PLACEHOLDER.fullmatch(text):
+        return (_word_hash(text),)
     text = _VARIABLE.sub("\0", _without_arguments(text, request))
     words = tuple(word for word, _ in groupby(map(_word_hash, _WORD.findall(text))))
     return words if any(words) else ()
+
+
+def is_message(words: Template) -> bool:
+    """Whether it is mostly words. A text with many numbers and ids has something to tell."""
+    masks = words.count(MASK)
+    return masks <= 1 + (len(words) - masks) // WORDS_PER_MASK
 
 
 def _without_arguments(text: str, request: Any) -> str:

@@ -40,7 +40,8 @@ class RateDetector(FastTestDetector):
         if (reply := call_range.profile.replies[alarm.position]) and reply.means and aspect in _OF_TEXTS:
             if reply.means == "nothing":
                 alarm.headline = "of answers have nothing but a short text"
-            return not view.rhythm.repetitive  # a polled text may tell of the world: see `takeover`
+            # The rest is left to `takeover`, which knows that a polled text may tell of the world.
+            return view.baseline.is_busy and not view.rhythm.repetitive
         if finding.kind == "empty_rate":
             finding.field = render(call_range.profile.contents[alarm.position].path)
             if finding.field:

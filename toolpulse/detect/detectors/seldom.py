@@ -9,7 +9,6 @@ import numpy as np
 from toolpulse.baseline.counts import SEEN
 from toolpulse.baseline.frame import is_queried_column
 from toolpulse.baseline.sessions import SessionSample
-from toolpulse.calls import DAY
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.detectors.columns import ColumnPlaceDetector
 from toolpulse.detect.detectors.formats import FormatDetector
@@ -20,9 +19,8 @@ from toolpulse.detect.fast_test import RISE_FACTOR, FastTestDetector, level
 from toolpulse.detect.interface import CallRange, ToolView, count_items
 from toolpulse.detect.session_test import CONSTANT_FROM, NOVEL, SessionDetector, Surprise
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.vocabulary import SHAPE, VOID, Aspect, Signal
+from toolpulse.profile.vocabulary import SHAPE, VOID, Aspect, Field, Signal
 
-BUSY_BURSTS: Final = 300  # in a baseline of two days or more, from where the fast test is the keener one
 MOST_SIGNS: Final = 400
 DEEPEST: Final = 5
 USUAL_FROM: Final = 0.5  # of the sessions with an answer, for a field to be watched
@@ -49,8 +47,7 @@ class SeldomDetector(SessionDetector):
         return np.flatnonzero(self.sample.counts(_ANSWER))
 
     def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
-        busy = view.baseline.traffic("bursts") >= BUSY_BURSTS and view.baseline.span >= 2 * DAY
-        if not busy or any(alarm.detector == self.name for alarm in view.alarms):
+        if not view.baseline.is_busy or any(alarm.detector == self.name for alarm in view.alarms):
             yield from super().on_calls(view, call_range)
         elif self.sample.sessions:
             self.sample = SessionSample()
@@ -93,6 +90,8 @@ class SeldomDetector(SessionDetector):
                 recovery.outcome, recovery.level = outcome, level(found.usual, RISE_FACTOR)
                 recovery.bad = {outcome: hits, SEEN: calls}
                 recovery.normal = {k: v for k, v in (recovery.normal | {outcome: found.usual}).items() if v}
+                if outcome == "absent" and _is_another_variant(view, view.layout.field(signal), shown):
+                    alarm.doubt = "variant"
                 if owner(signal).explain(view, call_range, alarm):
                     yield alarm
 
@@ -159,6 +158,13 @@ class SeldomDetector(SessionDetector):
     def has_healed(self, view: ToolView, alarm: Alarm, start: float, end: float) -> bool:
         alarm.recovery.close(max(start, alarm.finding.detected_at), end)  # which keeps the finding's numbers
         return super().has_healed(view, alarm, start, end)
+
+
+def _is_another_variant(view: ToolView, field: Field, shown: set[int]) -> bool:
+    """As in {"type": "page", "page": …}, where a sibling used to name the field and now names another."""
+    siblings = view.layout.vocabulary.fields[field.parent or 0].children.values()
+    tags = (values for sibling in siblings if (values := sibling.signals.get(Aspect.VALUE)))
+    return any(tag.seen in shown and tag.cells.get(field.path[-1], tag.seen) not in shown for tag in tags)
 
 
 def owner(signal: Signal) -> FastTestDetector:

@@ -19,14 +19,14 @@ from toolpulse.profile.arrays import Array
 from toolpulse.profile.marks import LATIN, Mark, is_garbled, marks, prose, script
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.replies import RECURS_FROM, Reply, quote
-from toolpulse.profile.templates import Template
+from toolpulse.profile.templates import Template, is_message
 from toolpulse.redact import MAX_SCANNED_TEXT, excerpt, without_echoes
 from toolpulse.wording import percent
 
 MOST_MARKS: Final = 128
 MOST_TEMPLATES: Final = 48
 FRAME_FROM: Final = 0.9  # of a tool's texts, for the loss of a mark to page
-USUAL_FROM: Final = 0.75  # the same, for it to warn
+USUAL_FROM: Final = 0.75  # the same, for its replacement to warn
 NAMED_FROM: Final = 4  # sessions, before which a mark may be somebody's data
 DEEPEST_ROW: Final = 3
 LONGEST_NAME: Final = 60
@@ -34,7 +34,7 @@ SCRIPT_SHARE: Final = 0.75  # of sessions, since some callers always ask in othe
 
 # Signs. A test is named after the sign of its hits, or for a mark, of its misses.
 ANSWER: Final = "answer"
-SHORT: Final = "short"
+SHORT: Final = "short"  # and a message
 TEXT: Final = "text"  # an answer that should have the marks
 PROSE: Final = "prose"
 ERROR: Final = "reply error"
@@ -119,7 +119,7 @@ class TextDetector(SessionDetector):
         sign = f"{_REPLY}{reply.id:x}"
         self.templates.setdefault(sign, reply.words)
         signs = [sign, ERROR] if reply.means == "error" else [sign]
-        for counted in (SHORT, *signs):
+        for counted in [SHORT] * is_message(reply.words) + signs:
             self.sample.count(counted, index)
         return signs
 
@@ -204,12 +204,11 @@ class TextDetector(SessionDetector):
                 other
                 for other in shown
                 if not (counts := self.sample.counts(other))[found.before].any()
-                and np.count_nonzero(counts[found.latest]) >= USUAL_FROM * hits
+                and np.count_nonzero(counts[found.latest]) > hits / 2
             ]
             was_constant = not set(gone).isdisjoint(self.frame(found.before))
-            # Where answers follow the arguments, it takes a rename to tell a loss from a change of subject.
-            if not was_constant and self.is_open_ended(found.before) and len(new) != len(gone):
-                continue
+            if not was_constant and not new:
+                continue  # it takes a successor to tell its loss from a change of subject
             alarm = self.raise_alarm(view, "label", sign, found, time)
             alarm.tests = gone
             if any(self._was_usual(other) for other in shown if other not in usual):
