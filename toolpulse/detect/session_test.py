@@ -108,7 +108,7 @@ class SessionDetector(Detector):
         if np.count_nonzero(counts[-RECENT_SESSIONS:]) < FEWEST_HITS:
             return None
         hits = counts / np.maximum(answers, 1)
-        if _ways(np.count_nonzero(answers), float(hits.sum())) < NEW_SCORE:
+        if _ways(int(np.count_nonzero(answers)), float(hits.sum())) < NEW_SCORE:
             return None  # no split could score more
         asked = np.flatnonzero(answers)
         if since > -inf:

@@ -7,6 +7,7 @@ import numpy as np
 
 from toolpulse.paths import FIRST_COLUMN, is_column
 from toolpulse.profile.arrays import Array
+from toolpulse.profile.formats import shared_format
 from toolpulse.profile.tally import Owners
 from toolpulse.profile.vocabulary import NO_ROW, Aspect, Field
 from toolpulse.redact import names_secret
@@ -96,18 +97,18 @@ def _numbers(column: Field, values: list[Any], holds: Array) -> Array | None:
     if column.secret or not any(signal and "number" in signal.cells for signal in signals):
         return None
     numbers = np.full(len(holds), np.nan)
+    types = set(map(type, values))
+    if not types <= {int, float} and not (types == {str} and shared_format(values) == "number"):
+        values = [value if _is_number(value) else np.nan for value in values]
     try:
         numbers[holds] = np.fromiter(values, float, len(values))
-    except (TypeError, ValueError, OverflowError):
-        numbers[holds] = list(map(_number, values))
+    except OverflowError:
+        numbers[holds] = [float(str(value)) for value in values]  # which makes it infinite
     return numbers
 
 
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return np.nan
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) or (type(value) is str and shared_format([value]) == "number")
 
 
 def _tally_order(walk: "Walk", column: Field, before: Array, numbers: Array, owners: Owners) -> None:
