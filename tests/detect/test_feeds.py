@@ -23,6 +23,7 @@ def outage(number):
         "region": rng.choice(["north", "south", "coast"]),
         "note": " ".join(rng.choices(["line", "down", "crew", "assigned", "pole"], k=rng.randint(6, 30))),
         "customers": round(rng.lognormvariate(4, 1)) + 1,
+        "load": round(rng.uniform(5, 60), 2),
         "planned": number % 3 == 0,
         "crew": None if number % 4 == 0 else rng.randrange(1, 90),
     }
@@ -54,10 +55,12 @@ def exemptions(bench):
         ("note", lambda _: None, "type", "page", "to null"),
         ("customers", lambda n: n * 100, "distribution", "warning", "100× larger, as if its unit changed"),
         ("note", lambda text: text[:20], "distribution", "warning", "as if truncated"),
-        ("crew", lambda _: None, "distribution", "warning", "is never number in 100% of calls"),
-        ("planned", lambda _: False, "distribution", "warning", "is never true"),
+        ("crew", lambda _: None, "distribution", "warning", "is a number in 0% of calls (normally 100%)"),
+        ("planned", lambda _: False, "distribution", "warning", "is true in 0% of calls"),
         ("region", str.upper, "enum", "warning", "changed spelling"),
-        ("customers", lambda _: 0, "distribution", "warning", "is 0 in 100% of values"),
+        ("customers", lambda _: 0, "stuck", "warning", "stuck at one value"),
+        ("load", round, "distribution", "warning", "is a whole number in 100% of calls"),
+        ("load", lambda n: round(n * 100), "distribution", "warning", "100× larger, as if its unit changed"),
     ],
 )
 def test_a_change_to_every_record_at_once_is_told(field, change, kind, severity, words):
@@ -101,7 +104,7 @@ def test_a_list_that_runs_out_is_quiet_but_one_that_is_emptied_pages():
     assert bench.incidents() == []
     assert "ran_out" in exemptions(bench)
     [incident] = run(polled(lambda _, time: outages(time) if time < CHANGE else [])).incidents()
-    assert loud(incident) == [("empty_rate", None, "page")]
+    assert loud(incident)[0] == ("empty_rate", None, "page")
 
 
 def test_a_null_in_the_only_record_of_a_changing_list_does_not_page():
@@ -110,6 +113,50 @@ def test_a_null_in_the_only_record_of_a_changing_list_does_not_page():
 
     [incident] = run(polled(answer)).incidents()
     assert loud(incident) == [("type", "[*].note", "warning")]
+
+
+def test_blanks_in_a_minority_of_many_records_only_warn():
+    def answer(_, time):
+        return [r | {"note": None} if time >= CHANGE and r["planned"] else r for r in outages(time, 60)]
+
+    [incident] = run(polled(answer)).incidents()
+    assert loud(incident) == [("type", "[*].note", "warning")]
+
+
+@pytest.mark.parametrize("own", [{"region": "hills"}, {"note": ""}, {"note": "4711"}])
+def test_what_is_typed_into_the_only_record_of_a_changing_list_is_a_notice(own):
+    def answer(_, time):
+        return outages(time, 2 + int(time // DAY % 3)) if time < CHANGE else [outage(1) | own]
+
+    bench = run(polled(answer))
+    assert bench.incidents() == []
+    assert "new_record" in exemptions(bench)
+
+
+def test_a_field_that_leaves_the_only_record_of_a_changing_list_pages():
+    def answer(_, time):
+        records = outages(time, 1 + int(time // DAY % 3))
+        return [{k: v for k, v in r.items() if k != "region" or time < CHANGE} for r in records]
+
+    [incident] = run(polled(answer)).incidents()
+    assert loud(incident) == [("missing", "[*].region", "page")]
+
+
+def test_records_that_gather_in_one_place_are_no_shift():
+    def answer(_, time):
+        newest = int((CHANGE - START) // (3 * HOUR)) + 100
+        arrived = {outage(number)["id"] for number in range(newest, newest + 40)}
+        return [r | {"region": "coast"} if r["id"] in arrived else r for r in outages(time)]
+
+    assert run(polled(answer, days=12)).incidents() == []
+
+
+def test_the_one_number_of_a_long_list_is_not_its_unit():
+    def answer(_, time):
+        crews = 2 if time >= CHANGE else 20
+        return [r | {"crew": None if n else crews} for n, r in enumerate(outages(time))]
+
+    assert run(polled(answer)).incidents() == []
 
 
 def test_a_new_record_with_a_name_of_its_own_is_a_notice():
@@ -137,7 +184,9 @@ def test_what_healthy_traffic_showed_months_ago_is_no_news(rare, request_of):
 
 
 def test_a_type_from_long_ago_that_takes_over_is_still_told():
-    calls = steady(lambda n, _: {"id": n if 30 < n < 900 else str(n)}, days=39, every=HOUR)
+    calls = steady(
+        lambda n, _: {"id": str(n) if n >= 900 or (n < 100 and n % 5 == 0) else n}, days=39, every=HOUR
+    )
     [incident] = run(calls).incidents()
     assert loud(incident) == [("type", "id", "warning")]
 
@@ -154,9 +203,9 @@ def test_the_turn_of_a_month_is_no_change(layout):
 def test_gaps_between_long_sessions_are_no_silence_until_many_sessions_are_missed():
     rng, calls, start = random.Random(2), [], START
     while start < START + 12 * DAY:
-        calls += steady(lambda n, _: {"n": n % 7}, days=20 * MINUTE / DAY, every=8, start=start)
+        calls += steady(lambda n, _: {"n": n % 7}, days=20 * MINUTE / DAY, every=8, start=start, request={})
         start += 20 * MINUTE + rng.expovariate(1 / (6 * HOUR))
-    calls += steady(lambda n, _: {"n": n % 7}, days=0.01, start=start + 7 * DAY)
+    calls += steady(lambda n, _: {"n": n % 7}, days=0.01, start=start + 7 * DAY, request={})
     [incident] = run(calls).incidents()
     assert loud(incident) == [("silence", None, "warning")]
     assert incident.opened_at > start

@@ -80,7 +80,9 @@ def test_what_is_said_of_sizes_is_true(case):
     elif re.search("fewer items|shorter|lower", summary):
         assert high <= was_low
     else:
-        factor = figure(re.search(rf"({FIGURE})×", summary)[1]) ** (-1 if "smaller" in summary else 1)
+        factor = figure(re.search(rf"({FIGURE})×", summary)[1]) ** (
+            -1 if re.search("smaller|quicker", summary) else 1
+        )
         shown = (low + high) / (was_low + was_high)
         assert (factor > 1) == (shown > 1)
         assert 0.45 < factor / shown < 2.2
@@ -96,8 +98,8 @@ def test_what_is_said_of_outcomes_is_true_of_calls_that_show_several(case):
     if (told := describe_shift("`x`", Aspect.TYPE, p, q)) is None:
         assert all(abs(p.get(n, 0) / len(now) - q.get(n, 0) / len(usual)) < 0.04 for n in {*p, *q})
         return
-    never, name = re.match(r"`x` is (never )?(\w+)", told.summary).groups()
-    check_share(told.summary, *([(name in call) != bool(never) for call in calls] for calls in case))
+    name = re.match(r"`x` is (?:a )?(\w+)", told.summary)[1]
+    check_share(told.summary, *([name in call for call in calls] for calls in case))
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,14 @@ from toolpulse.baseline.past import Healed
 from toolpulse.calls import DAY
 from toolpulse.profile.arrays import Array, widened
 from toolpulse.profile.layout import Layout
-from toolpulse.profile.vocabulary import Aspect, Signal
+from toolpulse.profile.vocabulary import SHAPE, Aspect, Signal
 from toolpulse.profile.walk import MOST_LATER_ENUM_VALUES
 
 CALLS_FOR_A_RATE: Final = 100
 MERELY_SEEN: Final = 1e-6
+HIGHEST_RATE: Final = 0.5  # so that an outcome from long ago is still told if it takes over
+
+_RETURNING: Final = (*SHAPE, Aspect.VALUE)
 
 
 def _no_rates() -> Array:
@@ -30,6 +33,10 @@ class KnownOutcomes(msgspec.Struct):
     def peak(self, signal: Signal, outcome: str | int | None) -> float:
         cell = None if outcome is None else signal.cells.get(outcome)
         return float(self.peaks[cell]) if cell is not None and cell < len(self.peaks) else 0.0
+
+    def normal_rate(self, signal: Signal, outcome: str | int) -> float:
+        """The share of calls in which a type, an absence, a format or an enum value may return as no news."""
+        return min(self.peak(signal, outcome), HIGHEST_RATE) if signal.aspect in _RETURNING else 0.0
 
     def learn_leaving(self, layout: Layout, history: History, leaving: Array) -> None:
         """`leaving` masks the oldest rows. They have had about a week to be found bad, and were not."""

@@ -1,11 +1,11 @@
 """Tells values that move with time, such as clocks, counters and versions, from those of a population."""
 
-from calendar import month_abbr, month_name
 from enum import Enum
 from typing import Final
 
 from toolpulse.baseline.counts import Counts
 from toolpulse.baseline.normal import Baseline
+from toolpulse.profile.formats import MONTHS
 from toolpulse.profile.vocabulary import Aspect, Signal
 
 STEPS_OF: Final = {
@@ -24,9 +24,6 @@ MOST_PERSISTENCE: Final = 0.9
 ONE_TEXT_SHARE: Final = 0.9  # of bursts that repeat the text of the one before
 MONTHLY_SPREAD: Final = 0.6  # two months give at most 0.5
 
-# A month outlasts the baseline, so its turn can't be learned from the traffic.
-_MONTHS: Final = frozenset(name.casefold() for name in (*month_name[1:], *month_abbr[1:]))
-
 
 class Motion(Enum):
     LIVELY = "lively"  # each burst draws afresh from a distribution
@@ -42,7 +39,7 @@ def motion(baseline: Baseline, signal: Signal, usual: Counts) -> Motion:
     if (
         signal.aspect is Aspect.VALUE
         and spread < MONTHLY_SPREAD
-        and _MONTHS.issuperset(str(n).casefold() for n in usual)
+        and MONTHS.issuperset(str(n).casefold() for n in usual)
     ):
         return Motion.MOVING
     if signal.aspect is Aspect.LENGTH and steps.get("same", 0) > ONE_TEXT_SHARE * sum(steps.values()):

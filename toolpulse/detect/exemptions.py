@@ -3,31 +3,25 @@
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
-import numpy as np
-
 from toolpulse.baseline.counts import SEEN
-from toolpulse.baseline.polling import MANY_RECORDS, in_list
 from toolpulse.calls import DAY, HOUR, MINUTE, Severity
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.blame import new_agents
-from toolpulse.detect.detectors.enums import EnumDetector, other_spelling
+from toolpulse.detect.detectors.enums import EnumDetector
 from toolpulse.detect.detectors.formats import FormatDetector
 from toolpulse.detect.detectors.rates import RateDetector
 from toolpulse.detect.detectors.seldom import SeldomDetector, owner
-from toolpulse.detect.detectors.shape import WATCHED_BELOW, ShapeDetector
-from toolpulse.detect.interface import NEARLY_ALL, ToolView
+from toolpulse.detect.detectors.shape import ShapeDetector, was_free_text
+from toolpulse.detect.feed_exemptions import has_run_out, is_new_record, is_odd_record, was_seen_before
+from toolpulse.detect.interface import ToolView
 from toolpulse.findings import RANK
 from toolpulse.kinds import KINDS
-from toolpulse.paths import ITEM, contains
-from toolpulse.profile.bins import edge
-from toolpulse.profile.vocabulary import Aspect, Field
+from toolpulse.profile.vocabulary import Aspect
 from toolpulse.readers.registry import READERS
 
 PAGES_BELOW: Final = 0.01
 ONCE_COMMON: Final = 0.05  # of one day's calls, which chance takes further than a week's
 KNOWN_TYPE_CALLS: Final = 20  # a field that was null in all but this many calls has no type yet
-ODD_ITEM_SHARE: Final = 0.10
-LAST_RECORDS: Final = 4  # that may well leave a list between two polls
 CHURNING_KEYS: Final = 3
 TAKEOVER_SHARE: Final = 0.5
 OWN_FORMAT_SHARE: Final = 0.8
@@ -113,97 +107,18 @@ def _is_map_entry(view: ToolView, alarm: Alarm) -> bool:
     return len(arrivals) >= CHURNING_KEYS and len({kind for _, kind in known}) == 1
 
 
-def _was_free_text(view: ToolView, alarm: Alarm) -> bool:
-    is_format = view.signal(alarm).aspect is Aspect.FORMAT
-    return is_format and alarm.recovery.normal.get("text", 0) >= WATCHED_BELOW
-
-
 def _is_some_free_text(view: ToolView, alarm: Alarm) -> bool:
     """Free text can look like anything, so only a wholesale change counts."""
     recovery = alarm.recovery
     sign_in_page = not view.field(alarm).path and recovery.outcome == "html"
     taken_over = min(recovery.rate(recovery.current), alarm.item_share) >= TAKEOVER_SHARE
-    return (
-        _was_free_text(view, alarm) and not sign_in_page and (recovery.outcome == "empty" or not taken_over)
-    )
+    return was_free_text(view, alarm) and not sign_in_page and (recovery.outcome == "empty" or not taken_over)
 
 
 def _has_loose_format(view: ToolView, alarm: Alarm) -> bool:
     """Whether so many of the tool's texts are plain that its callers can't be relying on a format."""
     is_format = view.signal(alarm).aspect is Aspect.TEXT_FORMAT
     return is_format and all(alarm.recovery.normal.get(name, 0) < OWN_FORMAT_SHARE for name in READERS)
-
-
-def _is_odd_record(view: ToolView, alarm: Alarm) -> bool:
-    """A few odd records in a list that is fetched again and again are in every call, and are still few."""
-    field, outcome = view.field(alarm), alarm.recovery.outcome
-    if not in_list(field) or (view.signal(alarm).aspect is Aspect.TYPE and outcome != "null"):
-        return False
-    if alarm.item_share < ODD_ITEM_SHARE:
-        return view.polling.polled or (view.rhythm.repetitive and ITEM in field.path)
-    if not view.polling.polled or outcome not in ("null", "empty", "absent"):
-        return False
-    # Where records come and go, the only ones that are left may be the odd ones.
-    every_record = alarm.item_share >= NEARLY_ALL and (
-        outcome == "absent" or not _records_come_and_go(view, field)
-    )
-    return alarm.items < MANY_RECORDS and not every_record
-
-
-def _records_come_and_go(view: ToolView, field: Field) -> bool:
-    lists = (
-        other
-        for other in view.layout.vocabulary.fields
-        if contains(other.path, field.path) and other.root == field.root
-    )
-    return any(
-        len(view.baseline.shares(other.signals.get(Aspect.COUNT))) > 1
-        for other in lists
-        if other is not field
-    )
-
-
-def _is_new_record(view: ToolView, alarm: Alarm) -> bool:
-    """A record that joins a polled list brings its own name and place."""
-    few = alarm.items < MANY_RECORDS and alarm.item_share < NEARLY_ALL
-    return view.polling.polled and in_list(view.field(alarm)) and few and other_spelling(alarm) is None
-
-
-def _was_seen_before(view: ToolView, alarm: Alarm) -> bool:
-    """An enum value that returns is no news, nor is a gap in a polled feed unless it is in every record."""
-    signal, outcome = view.signal(alarm), alarm.recovery.outcome
-    known = view.known.peak(signal, outcome) > 0
-    known |= view.polling.polled and outcome in alarm.recovery.normal
-    if signal.aspect is Aspect.VALUE:
-        return known and other_spelling(alarm) is None
-    if not known or not view.polling.polled or alarm.finding.side == "request":
-        return False
-    in_some_records = in_list(view.field(alarm)) and alarm.item_share < TAKEOVER_SHARE
-    if outcome in ("null", "empty"):
-        return in_some_records or alarm.items < MANY_RECORDS
-    return in_some_records and signal.aspect is not Aspect.TYPE
-
-
-def _has_run_out(view: ToolView, alarm: Alarm) -> bool:
-    """A polled list whose last few records have left is empty because there is nothing to list."""
-    if not view.polling.polled or view.signal(alarm).aspect is not Aspect.EMPTY:
-        return False
-    layout, history = view.layout, view.history
-    lists = [
-        layout.signals[number]
-        for number in np.flatnonzero(layout.signals_with(Aspect.COUNT) & layout.in_response)
-    ]
-    changing = False
-    for sizes in (signal for signal in lists if not in_list(layout.field(signal))):
-        places = np.array(list(sizes.cells))
-        rows = history.columns(list(sizes.cells.values()))[history.starts <= alarm.finding.onset] * (
-            places > 0
-        )
-        if rows.any():
-            if edge(places[rows[rows.any(axis=1)][-1] > 0].min()) > LAST_RECORDS:
-                return False
-            changing |= rows.any(axis=0).sum() > 1 or bool(view.known.peak(sizes, 0))
-    return changing
 
 
 def _is_own_job(view: ToolView, alarm: Alarm) -> bool:
@@ -227,25 +142,20 @@ def _is_recurring(view: ToolView, alarm: Alarm) -> bool:
 
 
 _SHAPE_OR_FORMAT: Final = (ShapeDetector.name, FormatDetector.name)
+_SHAPE_OR_ENUM: Final = (ShapeDetector.name, EnumDetector.name)
 EXEMPTIONS: Final = (
     Exemption("first_value", _is_first_value, to="notice"),
     Exemption("young_field", _is_young_field, to="notice"),
-    Exemption(
-        "seen_before",
-        _was_seen_before,
-        to="notice",
-        detectors=(ShapeDetector.name, EnumDetector.name),
-        when_pinned=False,
-    ),
-    Exemption("new_record", _is_new_record, to="notice", detectors=(EnumDetector.name,), when_pinned=False),
-    Exemption("ran_out", _has_run_out, to="notice", detectors=(RateDetector.name,)),
+    Exemption("seen_before", was_seen_before, to="notice", detectors=_SHAPE_OR_ENUM, when_pinned=False),
+    Exemption("new_record", is_new_record, to="notice", detectors=_SHAPE_OR_ENUM, when_pinned=False),
+    Exemption("ran_out", has_run_out, to="notice", detectors=(RateDetector.name,)),
     Exemption("argument", _is_argument),
     Exemption("was_common", _was_common, detectors=_SHAPE_OR_FORMAT),
     Exemption("revert", _is_revert, detectors=_SHAPE_OR_FORMAT, when_pinned=False),
     Exemption("loose_format", _has_loose_format, detectors=(FormatDetector.name,)),
     Exemption("map_entry", _is_map_entry, when_pinned=False),
     Exemption("free_text", _is_some_free_text, when_pinned=False),
-    Exemption("odd_record", _is_odd_record, when_pinned=False),
+    Exemption("odd_record", is_odd_record, when_pinned=False),
     Exemption("own_job", _is_own_job, detectors=_SHAPE_OR_FORMAT),
     Exemption("recurring", _is_recurring, to="notice", detectors=(), loudest="warning"),
 )

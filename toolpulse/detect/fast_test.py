@@ -20,11 +20,10 @@ from toolpulse.calls import DAY, MINUTE, WINDOW
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import CallRange, Detector, ToolView, count_items
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.vocabulary import SHAPE, Aspect, Signal
+from toolpulse.profile.vocabulary import VOID, Aspect, Signal
 
 NEW_SCORE: Final = 16.0  # for an outcome that the baseline never saw
 SEEN_SCORE: Final = 22.0
-HIGHEST_KNOWN_RATE: Final = 0.5  # so that an outcome from long ago is still told if it takes over
 LEAST_RISE: Final = 0.03
 RISE_FACTOR: Final = 4.0
 BLIP: Final = 3 * MINUTE
@@ -125,14 +124,22 @@ class FastTestDetector(Detector):
 
     def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
         layout, settled = view.layout, None
-        for cell, hits in call_range.hits((self.watched(view) & view.baseline.tested).nonzero()[0]):
+        watched = self.watched(view) & view.baseline.tested
+        # On a quiet tool, a series's own calls soon make its outcome too common to be watched.
+        cells = watched.copy()
+        for number, name in self.series_by_outcome:
+            if cell := layout.signals[number].cells.get(name, VOID):
+                cells[cell] = view.baseline.tested[cell]
+        for cell, hits in call_range.hits(cells.nonzero()[0]):
             signal, outcome = layout.signal(cell), layout.outcomes[cell]
             assert outcome is not None
             if any(a.signal == signal.id and a.recovery.outcome == outcome for a in view.alarms):
                 continue
             traffic = layout.vocabulary.call_signal(Aspect.TRAFFIC)
             settled = settled or call_range.running(traffic.cells["settled"])
-            if alarm := self._follow_hits(view, call_range, signal, outcome, hits, settled):
+            if alarm := self._follow_hits(
+                view, call_range, signal, outcome, hits, settled, bool(watched[cell])
+            ):
                 yield alarm
 
     def _follow_hits(
@@ -143,6 +150,7 @@ class FastTestDetector(Detector):
         outcome: str | int,
         hits: list[tuple[int, float]],
         settled: list[float],
+        may_begin: bool,
     ) -> Alarm | None:
         profile, key = call_range.profile, (signal.id, outcome)
         rho, factor = float(view.baseline.rho[signal.id]), self.factor(signal)
@@ -150,6 +158,9 @@ class FastTestDetector(Detector):
         for position, seen in hits:
             series = self.series_by_outcome.get(key)
             if series is None or not _goes_on(series, seen, factor):
+                if not may_begin:
+                    self.series_by_outcome.pop(key, None)
+                    return None
                 series = self.series_by_outcome[key] = HitSeries(*usual, seen=seen)
                 _goes_on(series, seen, factor)
             call, beat, time = (
@@ -309,8 +320,7 @@ def other_normal_rate(view: ToolView, signal: Signal, outcome: str | int, window
     rates = [counts.get(outcome, 0) / max(counts.get(SEEN, 0), 1) for counts in view.new_normals(signal)]
     history = view.history
     if not view.baseline.pinned[signal.id]:
-        if signal.aspect in (*SHAPE, Aspect.VALUE):
-            rates.append(min(view.known.peak(signal, outcome), HIGHEST_KNOWN_RATE))
+        rates.append(view.known.normal_rate(signal, outcome))
         columns = history.columns([signal.cells[outcome], signal.seen])
         for rows in (history.same_time_of_day(windows), history.same_time_last_week(windows)):
             hits, calls = columns[rows].sum(axis=0)

@@ -72,6 +72,8 @@ def _speaks_for(view: ToolView, lead: Alarm, alarm: Alarm) -> bool:
     if {first.kind, second.kind} == {"status", "error_rate"}:
         return first.after in FAILURES or second.after in FAILURES
     if second.kind in _VALUE_KINDS:
+        if first.kind == "distribution" and first.field == second.field and _is_of_precision(view, alarm):
+            return True  # as when prices turn into cents
         return first.kind == "same_answer" or (
             first.field == second.field and first.kind in ("enum", "stuck", "format")
         )
@@ -81,6 +83,10 @@ def _speaks_for(view: ToolView, lead: Alarm, alarm: Alarm) -> bool:
         return True
     gathered = first.evidence.get("gathers") == [second.kind, second.after]
     return gathered and contains(_common_path(view, lead), view.field(alarm).path)
+
+
+def _is_of_precision(view: ToolView, alarm: Alarm) -> bool:
+    return view.signal(alarm).aspect is Aspect.PRECISION
 
 
 def _is_of_whole_format(finding: Finding) -> bool:

@@ -18,8 +18,16 @@ UNITS: Final = (10, 60, 100, 1000, 3600, 1_000_000, 1_000_000_000)
 LEAST_DIFFERENCE: Final = 0.02  # between two shares, for it to be worth a sentence
 ZERO_RISE: Final = 0.15
 SIGN_CHANGE: Final = 0.25
+RISE_TOLD_FROM: Final = 0.75  # of the largest fall, which is told otherwise
 CUT_OFF_SHARE: Final = 0.6
 
+_NOUNS: Final = {
+    "number": "a number",
+    "string": "a string",
+    "boolean": "a boolean",
+    "array": "an array",
+    "object": "an object",
+}
 _MEASURED_IN: Final = {Aspect.LATENCY: " ms", Aspect.LENGTH: " characters"}
 
 
@@ -82,13 +90,14 @@ def _outcome_shift(who: str, aspect: Aspect, now: Counts, usual: Counts) -> Shif
     (fall, fallen), (rise, risen) = changes[0], changes[-1]
 
     def state(name: str) -> str:
-        return (
-            "none of its known values" if name == OTHER else f'"{name}"' if aspect is Aspect.VALUE else name
-        )
+        if aspect is Aspect.VALUE:
+            return "none of its known values" if name == OTHER else f'"{name}"'
+        return _NOUNS.get(name, name) if aspect is Aspect.TYPE else name
 
-    if rise >= -fall / 2:
+    if rise >= -fall * RISE_TOLD_FROM:
         return _share_shift(f"{who} is {state(risen)}", p.get(risen, 0), q.get(risen, 0), "calls")
-    return _share_shift(f"{who} is never {state(fallen)}", 1 - p.get(fallen, 0), 1 - q[fallen], "calls")
+    shift = _share_shift(f"{who} is {state(fallen)}", p.get(fallen, 0), q[fallen], "calls")
+    return shift and shift._replace(share=-fall, baseline_share=None)
 
 
 def _typical_shift(who: str, aspect: Aspect, p: Counts, q: Counts, among: str) -> Shift | None:
@@ -109,7 +118,9 @@ def _typical_shift(who: str, aspect: Aspect, p: Counts, q: Counts, among: str) -
         distance = abs(median) - abs(was)  # a long tail pulls the mean away from the figures shown
     ratio = float(2 ** (distance / BINS_PER_DOUBLING))
     if aspect is Aspect.LATENCY:
-        change = f"calls take {times(ratio)} as long"
+        change = (
+            f"calls take {times(ratio)} as long" if ratio > 1 else f"calls are {times(1 / ratio)} quicker"
+        )
     elif aspect is Aspect.COUNT:
         change = f"{who} has {'more' if median > was else 'fewer'} items"
     elif aspect is Aspect.LENGTH:

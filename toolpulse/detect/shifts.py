@@ -5,10 +5,11 @@ from typing import Final
 
 from toolpulse.baseline.counts import Counts, shares
 from toolpulse.baseline.movement import Motion, motion
-from toolpulse.detect.interface import ToolView
+from toolpulse.detect.interface import NEARLY_ALL, ToolView
+from toolpulse.profile.arrays import Array
 from toolpulse.profile.bins import BIN_OF_ONE, BINS_PER_DOUBLING
 from toolpulse.profile.formats import PROSE
-from toolpulse.profile.vocabulary import BINNED, Aspect, Field, Signal
+from toolpulse.profile.vocabulary import BINNED, STORED_AS, WHOLE, Aspect, Field, Signal
 
 # Distances in bins, of which two make a doubling.
 LIVELY_DISTANCE: Final = 0.5
@@ -18,6 +19,7 @@ LEAP: Final = 6
 RANGE_SHARE: Final = 0.01
 OUTSIDE_SHARE: Final = 0.3
 SCALED_WITHIN: Final = 1.0
+MOST_REPEATS: Final = 0.5
 
 
 def is_material(view: ToolView, signal: Signal, sample: Counts, usual: Counts) -> bool:
@@ -39,6 +41,26 @@ def is_material(view: ToolView, signal: Signal, sample: Counts, usual: Counts) -
     narrow = moves is Motion.STEADY and aspect is not Aspect.COUNT
     narrow |= aspect is Aspect.LENGTH and centre(p) > centre(q)  # a serial number may have gained a digit
     return _earth_movers_distance(p, q) >= (STEADY_DISTANCE if narrow else LIVELY_DISTANCE)
+
+
+def lost_fractions(view: ToolView, precision: Signal, rows: Array) -> bool:
+    """Whether the numbers of these rows are all whole, and as before in every other way.
+
+    Prices that turn into cents, or stick at one value, are whole too, and are better told as that.
+    """
+    history, signals = view.history, view.layout.field(precision).signals
+    numbers, steps = signals[Aspect.NUMBER], signals.get(Aspect.NUMBER_STEP)
+    if shares(history.counts_of(precision, rows)).get(WHOLE, 0) < NEARLY_ALL or view.new_normals(numbers):
+        return False
+    sample, usual = history.counts_of(numbers, rows), history.counts_of(numbers, slice(rows[0]))
+    moves = shares(history.counts_of(steps, rows)) if steps else {}
+    varied = bool(moves) and moves.get("same", 0) < MOST_REPEATS
+    return bool(sample and usual) and varied and not is_material(view, numbers, sample, usual)
+
+
+def stored_aspect(signal: Signal) -> str:
+    """The aspect in the store that shows a shift in the signal."""
+    return STORED_AS[Aspect.NUMBER if signal.aspect is Aspect.PRECISION else signal.aspect]
 
 
 def is_prose(view: ToolView, field: Field) -> bool:

@@ -1,6 +1,7 @@
 """What kind of text a string holds."""
 
 import re
+from calendar import month_abbr, month_name
 from collections.abc import Iterable
 from operator import attrgetter
 from typing import Final
@@ -26,6 +27,8 @@ _PATTERNS: Final = {
 }
 FORMATS: Final = ("", *_PATTERNS)  # by group number
 PROSE: Final = ("text", "html", "json")  # the formats whose length means something
+# A month outlasts the baseline, so its turn can't be learned from the traffic.
+MONTHS: Final = frozenset(name.casefold() for name in (*month_name[1:], *month_abbr[1:]))
 
 _match = re.compile("|".join(f"({pattern})" for pattern in _PATTERNS.values())).match
 _group_number = attrgetter("lastindex")

@@ -8,6 +8,7 @@ from itertools import groupby, islice
 from typing import Any, Final
 from zlib import crc32
 
+from toolpulse.profile.formats import MONTHS
 from toolpulse.readers.registry import is_html
 
 LONGEST_REPLY: Final = 1000  # characters
@@ -94,4 +95,5 @@ def _texts(value: Any, depth: int) -> Iterator[str]:
 
 @lru_cache(maxsize=4096)
 def _word_hash(word: str) -> int:
-    return MASK if word == "\0" else crc32(word.casefold().encode()) % 0xFFFF + 1
+    word = word.casefold()
+    return MASK if word == "\0" or word in MONTHS else crc32(word.encode()) % 0xFFFF + 1

@@ -28,6 +28,8 @@ Outcome = str | int | None
 VOID: Final = 0  # the signal and the cell that stand in for what is gone
 OTHER: Final = "(other)"
 YES: Final = "yes"
+WHOLE: Final = "a whole number"
+FRACTIONAL: Final = "fractional"
 NO_ROW: Final = -1
 
 
@@ -36,6 +38,7 @@ class Aspect(StrEnum):
     PRESENCE = "presence"
     FORMAT = "format"
     FRACTION = "fraction"  # only for schemas: to detection, 1 and 1.0 are alike
+    PRECISION = "precision"  # whether the numbers besides 0 are whole, however they are written
     VALUE = "value"
     FLAG = "flag"
     NUMBER = "number"

@@ -21,7 +21,7 @@ from toolpulse.profile.formats import (
 from toolpulse.profile.keys import Admission, admit
 from toolpulse.profile.privacy import hide
 from toolpulse.profile.tally import Owners, Tally
-from toolpulse.profile.vocabulary import NO_ROW, OTHER, YES, Aspect, Field, Signal
+from toolpulse.profile.vocabulary import FRACTIONAL, NO_ROW, OTHER, WHOLE, YES, Aspect, Field, Signal
 from toolpulse.redact import names_secret
 from toolpulse.redact.pairs import arrays_without_secrets, objects_without_secrets
 from toolpulse.redact.stand_ins import FILLER
@@ -74,7 +74,7 @@ class Walk:
             elif name == "string":
                 self._strings(field, part, part_owners)
             elif name == "number" and not field.secret:
-                self._measure(field, Aspect.NUMBER, Aspect.NUMBER_STEP, _floats(part), part_owners)
+                self._numbers(field, _floats(part), part_owners)
             elif name == "boolean":
                 self._booleans(field, part, part_owners)
             self.tally.add_row(signal, name, part_owners.per_call)
@@ -163,6 +163,16 @@ class Walk:
         self.tally.add_measures(self.vocabulary.signal(field, aspect), values, owners)
         picks = owners.samples
         self.tally.add_samples(self.vocabulary.signal(field, step), values[picks], owners.calls[picks], True)
+
+    def _numbers(self, field: Field, values: Array, owners: Owners) -> None:
+        self._measure(field, Aspect.NUMBER, Aspect.NUMBER_STEP, values, owners)
+        fractional, sized = (
+            np.bincount(owners.calls, chosen, self.tally.size) > 0
+            for chosen in (values != np.floor(values), values != 0)
+        )
+        for outcome, calls in ((FRACTIONAL, fractional), (WHOLE, sized & ~fractional)):
+            if calls.any():
+                self.tally.add_row(self.vocabulary.signal(field, Aspect.PRECISION), outcome, calls)
 
     def _booleans(self, field: Field, values: list[bool], owners: Owners) -> None:
         signal = self.vocabulary.signal(field, Aspect.FLAG)

@@ -6,16 +6,17 @@ from typing import ClassVar, Final, NamedTuple
 
 import numpy as np
 
-from toolpulse.baseline.counts import SEEN, Counts, shares
+from toolpulse.baseline.counts import SEEN, Counts, added, shares
 from toolpulse.baseline.movement import persistence_effect
 from toolpulse.baseline.polling import DISTRIBUTED
 from toolpulse.calls import DAY, HOUR, WINDOW
 from toolpulse.detect.alarm import Alarm
+from toolpulse.detect.fast_test import RISE_FACTOR, level
 from toolpulse.detect.interface import ToolView
 from toolpulse.detect.shift_wording import ShiftDetector
-from toolpulse.detect.shifts import is_material
+from toolpulse.detect.shifts import is_material, lost_fractions, stored_aspect
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.vocabulary import STORED_AS, Aspect, Signal
+from toolpulse.profile.vocabulary import Aspect, Signal
 
 POOLS: Final = (1, 2, 4, 8, 16, 32, 48)  # windows
 LEAST_DIVERGENCE: Final = 0.3
@@ -75,12 +76,14 @@ class DivergenceDetector(ShiftDetector):
         }
         for pool in pools:
             sample, usual, windows = pool.sample, pool.usual, view.history.starts[pool.rows]
-            if view.past.changed_since(signal.id, windows[0] + WINDOW) or not is_material(
-                view, signal, sample, usual
+            if view.past.changed_since(signal.id, windows[0] + WINDOW) or not (
+                lost_fractions(view, signal, pool.rows)
+                if signal.aspect is Aspect.PRECISION
+                else is_material(view, signal, sample, usual)
             ):
                 continue
             value = min(
-                [pool.divergence, *(_kl(sample, other) for other in _other_normals(view, signal, windows))]
+                [pool.divergence, *(_kl(sample, other) for other in _other_normals(view, signal, pool))]
             )
             size = int(sample[SEEN]).bit_length()
             before = min(windows[0], time - PEAK_LAG) - PEAK_BUCKET
@@ -115,7 +118,7 @@ class DivergenceDetector(ShiftDetector):
         alarm.recovery.normal, alarm.recovery.bad = shares(alarm.usual), history.counts_of(signal, since)
         alarm.finding.evidence = {
             "test": "kl",
-            "aspect": STORED_AS[signal.aspect],
+            "aspect": stored_aspect(signal),
             "divergence": round(value, 2),
             "threshold": round(threshold, 2),
             "windows": len(pool.rows),
@@ -171,11 +174,27 @@ def _notable_pools(view: ToolView, testable: Array, totals: Array) -> Iterator[t
         yield layout.signals[numbers[place]], pools
 
 
-def _other_normals(view: ToolView, signal: Signal, windows: Array) -> list[Counts]:
-    """This time of day, this time last week and accepted changes: matching any of them is normal."""
-    masks = (view.history.same_time_of_day(windows), view.history.same_time_last_week(windows))
-    earlier = [view.history.counts_of(signal, mask) for mask in masks]
+def _other_normals(view: ToolView, signal: Signal, pool: Pool) -> list[Counts]:
+    """This time of day, a week ago, accepted changes and what has returned: matching any is normal."""
+    history, windows = view.history, view.history.starts[pool.rows]
+    masks = (history.same_time_of_day(windows), history.same_time_last_week(windows))
+    earlier = [history.counts_of(signal, mask) for mask in masks]
+    earlier.append(_with_returned_outcomes(view, signal, pool))
     return [c for c in earlier if c.get(SEEN, 0) >= FEWEST_REFERENCE_CALLS] + view.new_normals(signal)
+
+
+def _with_returned_outcomes(view: ToolView, signal: Signal, pool: Pool) -> Counts:
+    """The baseline, with as much of the sample's outcomes from long ago as the fast test would let by."""
+    now, usual, calls = shares(pool.sample), shares(pool.usual), pool.usual[SEEN]
+    returned = {
+        name: min(share, level(rate, RISE_FACTOR))
+        for name, share in now.items()
+        if (rate := view.known.normal_rate(signal, name)) > PEAK_FACTOR * pool.usual.get(name, 0) / calls
+    }
+    if not returned or view.baseline.pinned[signal.id]:
+        return {}
+    rest = max(1 - sum(returned.values()), 0)
+    return added({name: rest * share for name, share in usual.items()}, returned) | {SEEN: calls}
 
 
 def _smoothing(usual_calls: Array) -> Array:

@@ -13,9 +13,7 @@ from toolpulse.profile.arrays import Array
 from toolpulse.profile.vocabulary import OTHER, Aspect
 
 WATCHED_BELOW: Final = 0.01
-OPEN_ENDED_FROM: Final = (
-    2  # values that arrived after the baseline's first day, or were the main one before it
-)
+OPEN_ENDED_FROM: Final = 2  # values that came after the baseline's first day, or were the main one before it
 MAIN_VALUE_SHARE: Final = 0.5
 
 
@@ -45,11 +43,8 @@ class EnumDetector(FastTestDetector):
             finding.after = "other values"
             alarm.headline = f"{subject(finding)} has values unlike its usual {finding.before}"
         else:
-            age = (
-                "rare"
-                if value in alarm.recovery.normal or view.known.peak(view.signal(alarm), value)
-                else "new"
-            )
+            is_known = value in alarm.recovery.normal or view.known.peak(view.signal(alarm), value)
+            age = "rare" if is_known else "new"
             alarm.headline = f"{subject(finding)} has the {age} value {finding.after}"
         return True
 

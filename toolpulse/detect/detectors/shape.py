@@ -44,6 +44,11 @@ class ShapeDetector(FastTestDetector):
         return True
 
 
+def was_free_text(view: ToolView, alarm: Alarm) -> bool:
+    is_format = view.signal(alarm).aspect is Aspect.FORMAT
+    return is_format and alarm.recovery.normal.get("text", 0) >= WATCHED_BELOW
+
+
 def _what_it_holds(call_range: CallRange, alarm: Alarm, field: Field) -> str | None:
     formats = counts_of(field.signals[Aspect.FORMAT], call_range.profile.counts[:, alarm.position])
     return next((phrase for name, phrase in _STRING_HOLDS.items() if name in formats), None)

@@ -23,9 +23,7 @@ LONGEST_SILENCE: Final = 7 * DAY
 class SilenceDetector(Detector):
     name: ClassVar[str] = "silence"
     gaps: dict[int, float] = {}  # the longest of each day
-    pauses: dict[
-        int, tuple[int, float]
-    ] = {}  # by day: how many gaps ended, and the calls that were due in them
+    pauses: dict[int, tuple[int, float]] = {}  # by day: how many gaps ended, and the calls due in them
     last_call: float = 0.0
     raised: bool = False  # for the present gap
     interrupted: bool = False  # by the monitor's own downtime
@@ -38,7 +36,7 @@ class SilenceDetector(Detector):
             day = int(first // DAY)
             self.gaps = {when: gap for when, gap in self.gaps.items() if (day - when) * DAY < GAP_MEMORY}
             self.gaps[day] = max(self.gaps.get(day, 0.0), first - self.last_call)
-            if len(view.history.starts):
+            if view.baseline.span >= DAY:  # before that, nothing is known of this time of day
                 self.pauses = {when: pause for when, pause in self.pauses.items() if when in self.gaps}
                 gaps, due = self.pauses.get(day, (0, 0.0))
                 self.pauses[day] = (gaps + 1, due + view.history.expected_calls(self.last_call, first))

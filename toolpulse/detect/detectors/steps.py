@@ -14,11 +14,11 @@ from toolpulse.baseline.polling import MANY_RECORDS
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import ToolView
 from toolpulse.detect.shift_wording import ShiftDetector
-from toolpulse.detect.shifts import LEAP, OUTSIDE_SHARE, centre, is_prose, is_scaled
+from toolpulse.detect.shifts import LEAP, OUTSIDE_SHARE, centre, is_prose, is_scaled, stored_aspect
 from toolpulse.paths import ITEM
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.bins import edge
-from toolpulse.profile.vocabulary import BINNED, STORED_AS, Aspect, Field, Signal
+from toolpulse.profile.vocabulary import BINNED, SHAPE, WHOLE, Aspect, Field, Signal
 
 ROWS: Final = 4  # one before the step, one that may hold calls of both sides, and two after it
 LEAST_MOVED: Final = 0.3  # the share of a signal's counts that the step puts in other cells
@@ -28,6 +28,8 @@ STEP_FACTOR: Final = 2.0  # times the largest step of the baseline
 LEAST_STEP: Final = 2.0
 SETTLED_WITHIN: Final = 1.0
 SAME_SIZE_WITHIN: Final = 1.0
+
+_NOT_MISSED: Final = ("null", "absent", "empty", WHOLE)
 
 
 class StepDetector(ShiftDetector):
@@ -76,7 +78,7 @@ class StepDetector(ShiftDetector):
         alarm.usual = counts_of(signal, latest[0])
         alarm.recovery.normal = shares(alarm.usual)
         alarm.recovery.bad = counts_of(signal, latest[2:].sum(axis=0))
-        alarm.finding.evidence = {"test": "step", "aspect": STORED_AS[signal.aspect]}
+        alarm.finding.evidence = {"test": "step", "aspect": stored_aspect(signal)}
         alarm.finding.evidence["records"] = round(_records(view, view.layout.field(signal), latest[0]))
         if self.can_describe(view, alarm):
             yield alarm
@@ -89,7 +91,7 @@ def _has_leapt(view: ToolView, signal: Signal, earlier: slice, latest: Array) ->
     step = abs(end - start)
     if not start or step < LEAST_STEP or abs(end - middle) > SETTLED_WITHIN:
         return False
-    if aspect is Aspect.LENGTH and not is_prose(view, field):
+    if (aspect is Aspect.LENGTH and not is_prose(view, field)) or _is_mostly_blank(view, signal, latest[0]):
         return False
     if aspect is Aspect.COUNT and end < start and ITEM not in field.path:
         sizes = [int(n) for n in shares(view.history.counts_of(signal, earlier))]
@@ -98,7 +100,8 @@ def _has_leapt(view: ToolView, signal: Signal, earlier: slice, latest: Array) ->
         telling = end < start if aspect is Aspect.LENGTH else is_scaled(before, after[-1])
         telling |= not end and 0 not in before
     else:
-        telling = aspect is Aspect.NUMBER and bool(end) and _is_unheard_of(view, signal, earlier, after[-1])
+        telling = aspect is Aspect.NUMBER and bool(end) and is_scaled(before, after[-1])
+        telling = telling and _is_unheard_of(view, signal, earlier, after[-1])
     return telling and step >= STEP_FACTOR * _largest_step(view, signal, earlier)
 
 
@@ -125,7 +128,7 @@ def _largest_step(view: ToolView, signal: Signal, earlier: slice) -> float:
 
 def _has_lost_an_outcome(view: ToolView, signal: Signal, earlier: slice, latest: Array) -> bool:
     """Whether a long list has lost a type, a format, a flag or a field that it was never without."""
-    cells = [cell for outcome, cell in signal.cells.items() if outcome not in ("null", "absent", "empty")]
+    cells = [cell for outcome, cell in signal.cells.items() if outcome not in _NOT_MISSED]
     lost = [cell for cell in cells if latest[0, cell] and not latest[2:, cell].any()]
     if not lost or not _same_records(view, view.layout.field(signal), latest):
         return False
@@ -137,6 +140,14 @@ def _same_records(view: ToolView, field: Field, latest: Array) -> bool:
     """Whether the field is in many records, of a list that kept its size."""
     before, after = _records(view, field, latest[0]), _records(view, field, latest[-1])
     return min(before, after) >= MANY_RECORDS and 2 * abs(np.log2(after / before)) <= SAME_SIZE_WITHIN + 1e-6
+
+
+def _is_mostly_blank(view: ToolView, signal: Signal, row: Array) -> bool:
+    """Whether some records lack the value, and its shares are so coarse that only a few may have it."""
+    signals = view.layout.field(signal).signals
+    outcomes = {name for aspect in SHAPE if aspect in signals for name in counts_of(signals[aspect], row)}
+    coarse = min(shares(counts_of(signal, row)).values()) > 1 / MANY_RECORDS
+    return coarse and not outcomes.isdisjoint(("null", "absent"))
 
 
 def _records(view: ToolView, field: Field, row: Array) -> float:
