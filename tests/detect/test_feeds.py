@@ -88,6 +88,19 @@ def test_a_storm_is_no_change_of_unit_but_a_leap_is():
     assert "1000× larger, as if its unit changed" in incident.title
 
 
+@pytest.mark.parametrize(
+    ("factor", "told"), [(lambda r: 1000, True), (lambda r: 1000 ** r["planned"], False)]
+)
+def test_short_lived_records_leap_only_if_the_small_values_go_too(factor, told):
+    def answer(_, time):
+        hour = int((time - START) // HOUR)
+        records = [outage(number) for number in range(hour, hour + 3 + hour // 30 % 3)]
+        return [r | {"customers": r["customers"] * factor(r)} if time >= CHANGE else r for r in records]
+
+    found = [loud(incident) for incident in run(polled(answer)).incidents()]
+    assert found == [[("distribution", "[*].customers", "warning")]] * told
+
+
 def test_one_long_lived_record_is_neither_stuck_nor_a_shift():
     def answer(_, time):
         left = max(1, 20 - int(max(time - CHANGE, 0) // (3 * HOUR)))

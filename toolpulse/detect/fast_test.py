@@ -20,7 +20,7 @@ from toolpulse.calls import DAY, MINUTE, WINDOW
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import CallRange, Detector, ToolView, count_items
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.vocabulary import VOID, Aspect, Signal
+from toolpulse.profile.vocabulary import Aspect, Signal
 
 NEW_SCORE: Final = 16.0  # for an outcome that the baseline never saw
 SEEN_SCORE: Final = 22.0
@@ -32,6 +32,7 @@ DISTINCT_REQUESTS: Final = 3  # fewer is one agent's loop, on a tool whose reque
 PINNED_CALLS: Final = 100_000  # a reviewed baseline counts as a long one
 SCAN_GATE: Final = 2.0  # the CUSUM below which no suffix is worth scoring
 LONGEST_SERIES: Final = 7 * DAY
+YOUNG_SERIES: Final = 12  # hits
 MOST_HITS: Final = 512
 # Past this many entries, hits that come this close share one, which bounds the work in a flood.
 MERGE_FROM: Final = 64
@@ -125,10 +126,10 @@ class FastTestDetector(Detector):
     def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
         layout, settled = view.layout, None
         watched = self.watched(view) & view.baseline.tested
-        # On a quiet tool, a series's own calls soon make its outcome too common to be watched.
+        # On a quiet tool, a young series's own calls may make its outcome too common to be watched.
         cells = watched.copy()
-        for number, name in self.series_by_outcome:
-            if cell := layout.signals[number].cells.get(name, VOID):
+        for (number, name), series in self.series_by_outcome.items():
+            if series.hits < YOUNG_SERIES and (cell := layout.signals[number].cells.get(name)):
                 cells[cell] = view.baseline.tested[cell]
         for cell, hits in call_range.hits(cells.nonzero()[0]):
             signal, outcome = layout.signal(cell), layout.outcomes[cell]

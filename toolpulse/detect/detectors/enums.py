@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Final
 
-from toolpulse.baseline.counts import shares
+from toolpulse.baseline.counts import counts_of, shares
 from toolpulse.baseline.movement import Motion, motion
 from toolpulse.calls import DAY
 from toolpulse.detect.alarm import Alarm
@@ -14,6 +14,7 @@ from toolpulse.profile.vocabulary import OTHER, Aspect
 
 WATCHED_BELOW: Final = 0.01
 OPEN_ENDED_FROM: Final = 2  # values that came after the baseline's first day, or were the main one before it
+COMMON_VALUE_SHARE: Final = 0.1
 MAIN_VALUE_SHARE: Final = 0.5
 
 
@@ -29,14 +30,17 @@ class EnumDetector(FastTestDetector):
         usual = {name: share for name, share in alarm.recovery.normal.items() if name != value}
         if not usual:
             return False
-        if not view.baseline.pinned[alarm.signal] and (
+        earlier = other_spelling(alarm)
+        shown = counts_of(view.signal(alarm), call_range.profile.counts[:, alarm.position])
+        is_respelled = earlier is not None and earlier not in shown and usual[earlier] >= COMMON_VALUE_SHARE
+        if not (view.baseline.pinned[alarm.signal] or is_respelled) and (
             OTHER in usual
             or motion(view.baseline, view.signal(alarm), shares(usual)) is Motion.MOVING
             or _is_open_ended(view, alarm)
         ):
             return False
         finding.kind, finding.before, finding.after = "enum", listed(list(map(str, usual)), '"'), f'"{value}"'
-        if (earlier := other_spelling(alarm)) is not None:
+        if earlier is not None:
             finding.before = f'"{earlier}"'
             alarm.headline = f"{subject(finding)} changed spelling from {finding.before} to {finding.after}"
         elif value == OTHER:

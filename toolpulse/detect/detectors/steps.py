@@ -5,16 +5,17 @@ change in the tool rewrites the same records from one poll to the next, and then
 """
 
 from collections.abc import Iterator
+from math import log2
 from typing import ClassVar, Final
 
 import numpy as np
 
 from toolpulse.baseline.counts import SEEN, Counts, counts_of, shares
-from toolpulse.baseline.polling import MANY_RECORDS
+from toolpulse.baseline.polling import MANY_RECORDS, in_list
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import ToolView
 from toolpulse.detect.shift_wording import ShiftDetector
-from toolpulse.detect.shifts import LEAP, OUTSIDE_SHARE, centre, is_prose, is_scaled, stored_aspect
+from toolpulse.detect.shifts import LEAP, centre, is_prose, is_scaled, stored_aspect
 from toolpulse.paths import ITEM
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.bins import edge
@@ -26,6 +27,7 @@ PASSING_SHARE: Final = 0.2  # of the row between, in cells that neither side has
 STEP_FACTOR: Final = 2.0  # times the largest step of the baseline
 # In bins, of which two make a doubling.
 LEAST_STEP: Final = 2.0
+LIST_LEAP: Final = 11.0  # one record may well give way to another that is ten times its size
 SETTLED_WITHIN: Final = 1.0
 SAME_SIZE_WITHIN: Final = 1.0
 
@@ -53,14 +55,10 @@ class StepDetector(ShiftDetector):
             testable &= layout.per_signal(lost) >= LEAST_MOVED
         if not testable.any():
             return
-        passing = layout.per_signal(rates[1] * ~rates[[0, 2, 3]].any(axis=0))
-        for number in np.flatnonzero(testable & (passing < PASSING_SHARE)).tolist():
-            signal, earlier = layout.signals[number], slice(places[0] + 1)
-            if not view.past.changed_since(signal.id, float(history.starts[places[0]])) and (
-                _has_leapt(view, signal, earlier, latest)
-                if signal.aspect in BINNED
-                else _has_lost_an_outcome(view, signal, earlier, latest)
-            ):
+        for number in testable.nonzero()[0].tolist():
+            signal = layout.signals[number]
+            step = _Step(view, signal, slice(places[0] + 1), latest)
+            if step.is_telling() and not view.past.changed_since(signal.id, float(history.starts[places[0]])):
                 yield from self._alarm(view, signal, latest, places, time)
 
     def _alarm(
@@ -84,70 +82,85 @@ class StepDetector(ShiftDetector):
             yield alarm
 
 
-def _has_leapt(view: ToolView, signal: Signal, earlier: slice, latest: Array) -> bool:
-    before, _, *after = (shares(counts_of(signal, row)) for row in latest)
-    field, aspect = view.layout.field(signal), signal.aspect
-    start, (middle, end) = centre(before), map(centre, after)
-    step = abs(end - start)
-    if not start or step < LEAST_STEP or abs(end - middle) > SETTLED_WITHIN:
-        return False
-    if (aspect is Aspect.LENGTH and not is_prose(view, field)) or _is_mostly_blank(view, signal, latest[0]):
-        return False
-    if aspect is Aspect.COUNT and end < start and ITEM not in field.path:
-        sizes = [int(n) for n in shares(view.history.counts_of(signal, earlier))]
-        telling = _size(before) >= MANY_RECORDS and max(sizes) - min(sizes) <= SAME_SIZE_WITHIN
-    elif _same_records(view, field, latest):
-        telling = end < start if aspect is Aspect.LENGTH else is_scaled(before, after[-1])
-        telling |= not end and 0 not in before
-    else:
-        telling = aspect is Aspect.NUMBER and bool(end) and is_scaled(before, after[-1])
-        telling = telling and _is_unheard_of(view, signal, earlier, after[-1])
-    return telling and step >= STEP_FACTOR * _largest_step(view, signal, earlier)
+class _Step:
+    """One signal in the `latest` rows, of which the first is also the last of the `earlier` ones."""
 
+    def __init__(self, view: ToolView, signal: Signal, earlier: slice, latest: Array) -> None:
+        self.view, self.signal, self.earlier, self.latest = view, signal, earlier, latest
+        self.field = view.layout.field(signal)
+        self.before, self.after = (shares(counts_of(signal, latest[row])) for row in (0, -1))
 
-def _is_unheard_of(view: ToolView, signal: Signal, earlier: slice, after: Counts) -> bool:
-    """Whether the values lie far outside all that healthy traffic has ever shown."""
-    shown = view.history.columns(list(signal.cells.values()), earlier).any(axis=0).tolist()
-    known = [
-        abs(int(number))
-        for number, in_baseline in zip(signal.cells, shown, strict=True)
-        if number and (in_baseline or view.known.peak(signal, number))
-    ]
-    low, high = min(known) - LEAP, max(known) + LEAP
-    return sum(share for n, share in after.items() if n and not low < abs(int(n)) < high) >= OUTSIDE_SHARE
+    def is_telling(self) -> bool:
+        aspect = self.signal.aspect
+        if aspect not in BINNED:
+            return self._has_lost_an_outcome()
+        start, end = centre(self.before), centre(self.after)
+        if not start or abs(end - start) < LEAST_STEP:
+            return False
+        if aspect is Aspect.NUMBER and end and self._has_left_its_range():
+            return True
+        if not self._is_abrupt() or (aspect is Aspect.LENGTH and not is_prose(self.view, self.field)):
+            return False
+        if aspect is Aspect.COUNT and end < start and ITEM not in self.field.path:
+            sizes = [int(n) for n in shares(self.view.history.counts_of(self.signal, self.earlier))]
+            telling = _size(self.before) >= MANY_RECORDS and max(sizes) - min(sizes) <= SAME_SIZE_WITHIN
+        elif self._has_same_records() and not self._is_mostly_blank():
+            telling = end < start if aspect is Aspect.LENGTH else is_scaled(self.before, self.after)
+            telling |= not end and 0 not in self.before
+        else:
+            return False
+        return telling and abs(end - start) >= STEP_FACTOR * self._largest_step()
 
+    def _is_abrupt(self) -> bool:
+        """Whether the value went from one place to the other at once, and has stayed there."""
+        between, next_row = (shares(counts_of(self.signal, row)) for row in self.latest[1:3])
+        passing = sum(share for n, share in between.items() if n not in self.before | next_row | self.after)
+        return passing < PASSING_SHARE and abs(centre(next_row) - centre(self.after)) <= SETTLED_WITHIN
 
-def _largest_step(view: ToolView, signal: Signal, earlier: slice) -> float:
-    rows = view.history.columns(list(signal.cells.values()), earlier)
-    rows, numbers = rows[rows.any(axis=1)], np.abs(list(signal.cells))
-    centres = (rows * numbers).sum(axis=1) / np.maximum((rows * (numbers > 0)).sum(axis=1), 1e-9)
-    if signal.aspect is not Aspect.COUNT and len(signal.cells) > 1 and (centres == 0).any():
-        centres = centres[centres > 0]  # a gauge that rests at zero has no scale meanwhile
-    return float(np.abs(np.diff(centres)).max(initial=0.0))
+    def _has_left_its_range(self) -> bool:
+        """Whether both ends of the range have leapt. A storm brings large values, but the small ones stay."""
+        view, signal, next_row = self.view, self.signal, shares(counts_of(self.signal, self.latest[2]))
+        distance = min(abs(centre(row) - centre(self.before)) for row in (next_row, self.after))
+        listed = in_list(self.field)
+        if (
+            not centre(next_row)
+            or distance < (LIST_LEAP if listed else LEAP)
+            or not (listed or self._is_abrupt())
+        ):
+            return False
+        usual = view.history.counts_of(signal, self.earlier)
+        known = [abs(int(n)) for n in signal.cells if n and (n in usual or view.known.peak(signal, n))]
+        now = [abs(int(n)) for n in next_row | self.after if n]
+        moves = (min(now) - min(known), max(now) - max(known))
+        return min(moves) >= LEAP or max(moves) <= -LEAP
 
+    def _has_lost_an_outcome(self) -> bool:
+        """Whether a long list has lost a type, a format, a flag or a field that it was never without."""
+        cells = [cell for outcome, cell in self.signal.cells.items() if outcome not in _NOT_MISSED]
+        lost = [cell for cell in cells if self.latest[0, cell] and not self.latest[2:, cell].any()]
+        if not lost or not self._has_same_records():
+            return False
+        rows = self.view.history.columns([self.signal.seen, *lost], self.earlier)
+        return bool(rows[rows[:, 0] > 0, 1:].all(axis=0).any())
 
-def _has_lost_an_outcome(view: ToolView, signal: Signal, earlier: slice, latest: Array) -> bool:
-    """Whether a long list has lost a type, a format, a flag or a field that it was never without."""
-    cells = [cell for outcome, cell in signal.cells.items() if outcome not in _NOT_MISSED]
-    lost = [cell for cell in cells if latest[0, cell] and not latest[2:, cell].any()]
-    if not lost or not _same_records(view, view.layout.field(signal), latest):
-        return False
-    rows = view.history.columns([signal.seen, *lost], earlier)
-    return bool(rows[rows[:, 0] > 0, 1:].all(axis=0).any())
+    def _has_same_records(self) -> bool:
+        """Whether the field is in many records, of a list that kept its size."""
+        before, after = (_records(self.view, self.field, self.latest[row]) for row in (0, -1))
+        return min(before, after) >= MANY_RECORDS and 2 * abs(log2(after / before)) <= SAME_SIZE_WITHIN + 1e-6
 
+    def _is_mostly_blank(self) -> bool:
+        """Whether some records lack the value, and its shares are so coarse that only a few may have it."""
+        signals = [self.field.signals[aspect] for aspect in SHAPE if aspect in self.field.signals]
+        outcomes = {name for signal in signals for name in counts_of(signal, self.latest[0])}
+        return min(self.before.values()) > 1 / MANY_RECORDS and not outcomes.isdisjoint(("null", "absent"))
 
-def _same_records(view: ToolView, field: Field, latest: Array) -> bool:
-    """Whether the field is in many records, of a list that kept its size."""
-    before, after = _records(view, field, latest[0]), _records(view, field, latest[-1])
-    return min(before, after) >= MANY_RECORDS and 2 * abs(np.log2(after / before)) <= SAME_SIZE_WITHIN + 1e-6
-
-
-def _is_mostly_blank(view: ToolView, signal: Signal, row: Array) -> bool:
-    """Whether some records lack the value, and its shares are so coarse that only a few may have it."""
-    signals = view.layout.field(signal).signals
-    outcomes = {name for aspect in SHAPE if aspect in signals for name in counts_of(signals[aspect], row)}
-    coarse = min(shares(counts_of(signal, row)).values()) > 1 / MANY_RECORDS
-    return coarse and not outcomes.isdisjoint(("null", "absent"))
+    def _largest_step(self) -> float:
+        rows = self.view.history.columns(list(self.signal.cells.values()), self.earlier)
+        rows, numbers = rows[rows.any(axis=1)], np.abs(list(self.signal.cells))
+        centres = (rows * numbers).sum(axis=1) / np.maximum((rows * (numbers > 0)).sum(axis=1), 1e-9)
+        if self.signal.aspect is not Aspect.COUNT:
+            centres = centres[centres > 0]  # a gauge that rests at zero has no scale meanwhile
+        return float(np.abs(np.diff(centres)).max(initial=0.0))
 
 
 def _records(view: ToolView, field: Field, row: Array) -> float:
