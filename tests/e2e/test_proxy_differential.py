@@ -68,6 +68,7 @@ def front(site, root, tool):
     directives = f"""
         keepalive_requests 5; gzip on; client_max_body_size 10m;
         location /tool/ {{ proxy_pass {tool.url}; proxy_set_header Host $http_host; }}
+        location /padded {{ add_header X-Note "ends in a space "; return 200 'done'; }}
         location /none {{ return 204; }}
         location /at-once {{ return 200 'done'; }}"""
     with nginx(site, root, directives) as addresses:
@@ -85,7 +86,7 @@ def errors(proxy, url, count):
 
 def curl(route, protocol, *arguments):
     tunnel = ["--proxytunnel"] if protocol == "h2c" else []
-    return route.run(require("curl"), "-sS", "--max-time", "60", CURL_FLAGS[protocol], *tunnel, *arguments)
+    return route.run(require("curl"), "-sS", "--max-time", "30", CURL_FLAGS[protocol], *tunnel, *arguments)
 
 
 CURL_CALLS = {
@@ -129,6 +130,11 @@ def test_curl_and_nginx(routes, front, tool, site, tmp_path, protocol, name):
         return printed[:3], headers, digest, taken(tool)
 
     assert same(routes, observe)[0] != b"502"
+
+
+def test_a_space_after_a_headers_value_ends_no_http2_connection(routes, front):
+    arguments = [f"{front.h2}/padded", "-H", "Authorization: Bearer ", "-w", " %{http_code}"]
+    assert same(routes, lambda route: curl(route, "h2", *arguments)) == b"done 200"
 
 
 @pytest.mark.parametrize("protocol", ["http", "https"])
@@ -265,7 +271,7 @@ ODD_ANSWERS = {
     "length beside chunked": b"HTTP/1.1 200 OK\r\nContent-Length: 12\r\nTransfer-Encoding: chunked" + CHUNKS,
     "chunked beside length": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nContent-Length: 2" + CHUNKS,
     "chunked in HTTP/1.0": b"HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked" + CHUNKS,
-    "identity": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\nContent-Length: 2\r\n\r\nok",
+    "identity": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\nConnection: close\r\n\r\nok",
     "a space in a name": b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nX Y: 1\r\nZ : 1\r\n\r\nok",
     "a folded line": b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nX: 1\r\n 2\r\n\r\nok",
     "bare line feeds": b"HTTP/1.1 200\nContent-Length: 2\n\nok",
@@ -281,9 +287,10 @@ ODD_ANSWERS = {
 @pytest.mark.parametrize("secure", [False, True], ids=["HTTP/1 agent", "HTTP/2 agent"])
 @pytest.mark.parametrize("name", ODD_ANSWERS)
 def test_odd_answers_that_curl_accepts(proxy, routes, root, name, secure):
+    answer = ODD_ANSWERS[name]
     output = ["--head", "-o", "/dev/null", "-o", "/dev/null"] if "HEAD" in name else []
     with Upstream(tls=root.server_context() if secure else None) as tool:
-        tool.default = lambda call: call.wfile.write(ODD_ANSWERS[name])
+        tool.default = lambda call: (call.wfile.write(answer), b"close" in answer and call.hang_up())
         arguments = [*output, "-w", " %{http_code}\n", tool.url, tool.url]
         same(routes, lambda route: curl(route, "https" if secure else "http", *arguments))
     assert errors(proxy, tool.url, 2) == []
@@ -366,16 +373,34 @@ def test_other_protocols_are_relayed(routes, greeting, request_):
         assert same(routes, observe)
 
 
-@pytest.mark.parametrize("protocol", ["http", "https"])
-def test_an_agent_that_is_slow_to_speak_in_its_tunnel_is_still_recorded(proxy, routes, front, protocol):
+def test_a_server_that_speaks_first_inside_tls_is_relayed(routes, root):
+    def serve():
+        for _ in routes:
+            with root.server_context().wrap_socket(server.accept()[0], server_side=True) as sock:
+                sock.sendall(b"220 ready\r\n")
+                sock.sendall(read_until(sock, b"\r\n").lower())
+
+    def observe(route):
+        with route.secured(route.connect(server.getsockname()[1])) as agent:
+            greeting = read_until(agent, b"\r\n")
+            agent.sendall(b"QUIT\r\n")
+            return greeting + read_until(agent, b"\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        assert same(routes, observe) == b"220 ready\r\nquit\r\n"
+
+
+@pytest.mark.parametrize(("protocol", "pause"), [("http", "before"), ("https", "before"), ("https", "after")])
+def test_an_agent_that_is_slow_to_speak_in_its_tunnel_is_still_recorded(
+    proxy, routes, front, protocol, pause
+):
+    """It pauses before or after its handshake."""
     url = getattr(front, protocol)
     agent = routes[1].connect(urlsplit(url).port)
-    time.sleep(1)
-    if protocol == "https":
-        agent = ssl.create_default_context(cafile=proxy.ca_file).wrap_socket(
-            agent, server_hostname="127.0.0.1"
-        )
-    with agent:
-        agent.sendall(f"GET /at-once?late HTTP/1.1\r\nHost: {urlsplit(url).netloc}\r\n\r\n".encode())
+    time.sleep(pause == "before")
+    with routes[1].secured(agent) if protocol == "https" else agent as agent:
+        time.sleep(pause == "after")
+        agent.sendall(f"GET /at-once?{pause} HTTP/1.1\r\nHost: {urlsplit(url).netloc}\r\n\r\n".encode())
         read_until(agent, b"done")
-    assert proxy.recorded(f"{url}/at-once?late")[0].response == b"done"
+    assert proxy.recorded(f"{url}/at-once?{pause}")[0].response == b"done"

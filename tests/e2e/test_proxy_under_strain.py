@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -25,6 +26,7 @@ from toolpulse.config.spool import SpoolSettings
 from toolpulse.spool.reader import SpoolReader
 
 LARGE_FILE_BYTES = 400 * 1024**2
+PAID = "POST /pay 200\n"  # in nginx's log
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
@@ -88,31 +90,35 @@ def test_a_request_is_sent_again_only_once(proxy):
 
 
 async def post_in_turn(port, url, count):
+    request = f"POST {url} HTTP/1.1\r\nHost: {urlsplit(url).netloc}\r\nContent-Length: 3\r\n\r\npay"
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     with contextlib.closing(writer):
         for _ in range(count):
-            writer.write(f"POST {url} HTTP/1.1\r\nHost: tool\r\nContent-Length: 3\r\n\r\npay".encode())
+            writer.write(request.encode())
             await reader.readuntil(b"paid")
 
 
 @needs_linux
-def test_900_busy_connections_to_a_tool_with_a_second_of_keep_alive(proxy, root, tmp_path):
+@pytest.mark.parametrize("connections", [100, pytest.param(900, marks=pytest.mark.long)])
+def test_busy_connections_to_a_tool_with_a_second_of_keep_alive(proxy, root, tmp_path, connections):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 8192), hard))
+    log, calls = tmp_path / "calls.log", 5 * connections
 
     async def load(url):
-        async def strain():  # so that a fast machine falls behind too
-            for pause in (0.9, 1.0, 1.1):
-                await asyncio.sleep(0.3)
+        async def strain():  # at each round of calls, so that a fast machine falls behind too
+            for number, pause in enumerate((0.9, 1.0, 1.1), 1):
+                while log.stat().st_size < number * connections * len(PAID):
+                    await asyncio.sleep(0.01)
                 with frozen(proxy):
                     await asyncio.sleep(pause)
 
-        await asyncio.gather(strain(), *(post_in_turn(proxy.proxy_port, url, 5) for _ in range(900)))
+        await asyncio.gather(strain(), *(post_in_turn(proxy.proxy_port, url, 5) for _ in range(connections)))
 
     with nginx(tmp_path, root, "keepalive_timeout 1s; return 200 paid;") as tool:
         asyncio.run(load(f"{tool.http}/pay"))
-        assert {record.meta.get("status") for record in proxy.recorded(tool.http, 4500)} == {200}
-    assert (tmp_path / "calls.log").read_text() == "POST /pay 200\n" * 4500
+        assert {record.meta.get("status") for record in proxy.recorded(tool.http, calls)} == {200}
+    assert log.read_text() == PAID * calls
 
 
 def outcome(proxy):
@@ -123,7 +129,7 @@ def outcome(proxy):
 
 @needs_linux
 def test_a_failure_of_ours_is_counted_and_not_booked_to_the_tool(tmp_path, root):
-    with start(tmp_path, root) as proxy, Upstream({"/slow": lambda _: time.sleep(3)}) as tool:
+    with start(tmp_path, root) as proxy, Upstream({"/slow": lambda call: call.rfile.read(1)}) as tool:
         (worker,) = children_of(proxy)
         with socket.create_connection(("127.0.0.1", proxy.proxy_port)) as agent:  # gives up as we stand still
             agent.sendall(f"GET {tool.url}/slow HTTP/1.1\r\n\r\n".encode())
@@ -131,14 +137,16 @@ def test_a_failure_of_ours_is_counted_and_not_booked_to_the_tool(tmp_path, root)
             with frozen(proxy):
                 time.sleep(2)
                 agent.close()
-        with proxy.client() as client, Upstream() as other:  # then the worker runs out of sockets
-            client.get(tool.url)
+        with socket.create_connection(("127.0.0.1", proxy.proxy_port)) as agent, Upstream() as other:
+            agent.sendall(f"GET {tool.url}/ HTTP/1.1\r\n\r\n".encode())  # then the worker runs out of sockets
+            read_until(agent, b"}")
             proxy.recorded(tool.url)  # so the spool has its file open
             limits = resource.prlimit(worker, resource.RLIMIT_NOFILE)
             resource.prlimit(worker, resource.RLIMIT_NOFILE, (3, limits[1]))
-            status = client.get(other.url).status_code
+            agent.sendall(f"GET {other.url}/ HTTP/1.1\r\n\r\n".encode())
+            status = read_until(agent, b"\r\n").split()[1]
             resource.prlimit(worker, resource.RLIMIT_NOFILE, limits)
-        assert status == 502
+        assert status == b"502"
         assert outcome(proxy) == ([None], {"cut_off": 2})
 
 
@@ -148,7 +156,8 @@ def peak_megabytes(pid):
 
 @needs_linux
 @pytest.mark.parametrize("protocol", ["h2", "https"])
-def test_a_slow_http2_reader_of_a_large_file_costs_little_memory(proxy, root, tmp_path, protocol):
+@pytest.mark.parametrize("read", [20 * 1024**2, pytest.param(LARGE_FILE_BYTES - 1, marks=pytest.mark.long)])
+def test_a_slow_http2_reader_of_a_large_file_costs_little_memory(proxy, root, tmp_path, protocol, read):
     with (tmp_path / "large").open("wb") as file:
         file.truncate(LARGE_FILE_BYTES)
     (worker,) = children_of(proxy)
@@ -159,9 +168,13 @@ def test_a_slow_http2_reader_of_a_large_file_costs_little_memory(proxy, root, tm
         with subprocess.Popen(curl, stdout=subprocess.PIPE, env={}) as agent:
             assert agent.stdout.read(1) == b"\0"
             time.sleep(2)
-            assert len(agent.stdout.read(80 * 1024**2)) == 80 * 1024**2
+            for left in range(read, 0, -(1024**2)):
+                assert agent.stdout.read(min(left, 1024**2))
+                time.sleep(0.02)
             agent.kill()
-    assert peak_megabytes(worker) < min(before + 60, 300)
+    peak = peak_megabytes(worker)
+    print(f"The worker's peak went from {before:.0f} to {peak:.0f} MB.")
+    assert peak < min(before + 60, 300)
 
 
 def test_an_upload_waits_in_the_agent_while_the_tool_is_slow_to_connect(proxy):

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import ssl
 import subprocess
 import sys
 
@@ -39,6 +40,10 @@ class Route:
             sock.sendall(f"CONNECT 127.0.0.1:{port} HTTP/1.1\r\n\r\n".encode())
             assert read_until(sock, b"\r\n\r\n").startswith(b"HTTP/1.1 200")
         return sock
+
+    def secured(self, sock):
+        context = ssl.create_default_context(cafile=self.environment["SSL_CERT_FILE"])
+        return context.wrap_socket(sock, server_hostname="127.0.0.1")
 
 
 def same(routes, observe):

@@ -23,6 +23,9 @@ def serve(pem, plain_port, tls_port):
         taken, ran[:] = sorted(ran), []
         return json.dumps(taken).encode()
 
+    def fail(request, context):
+        context.abort(grpc.StatusCode.NOT_FOUND, "no such user: ")
+
     def count(request, context):
         for number in range(15):  # longer than a connection's age
             time.sleep(0.1)
@@ -34,7 +37,7 @@ def serve(pem, plain_port, tls_port):
     methods = {
         "Pay": grpc.unary_unary_rpc_method_handler(pay),
         "Ran": grpc.unary_unary_rpc_method_handler(take_ran),
-        "Fail": grpc.unary_unary_rpc_method_handler(lambda _, c: c.abort(grpc.StatusCode.NOT_FOUND, "gone")),
+        "Fail": grpc.unary_unary_rpc_method_handler(fail),
         "Count": grpc.unary_stream_rpc_method_handler(count),
         "Echo": grpc.stream_stream_rpc_method_handler(lambda requests, _: requests),
         "EndEarly": grpc.stream_stream_rpc_method_handler(end_early),
@@ -69,7 +72,7 @@ def call(address, security):
         seen["paid"], seen["counted"] = list(pool.map(pay, range(80))), counted.result().decode()
     seen["ran"] = json.loads(channel.unary_unary("/Tool/Ran")(b"", timeout=60))
     failure = channel.unary_unary("/Tool/Fail").future(b"", timeout=60).exception()
-    seen["failure"] = [failure.code().name, failure.details()]
+    seen["failure"] = [failure.code().name, failure.details().strip()]
     large = (bytes([number]) * 500_000 for number in range(20))
     seen["echo"] = hashlib.sha256(
         b"".join(channel.stream_stream("/Tool/Echo")(large, timeout=60))

@@ -7,6 +7,7 @@ hide every tool on loopback, so these exports come to the proxy. They are no cal
 import asyncio
 import ipaddress
 from collections.abc import Awaitable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
@@ -22,6 +23,8 @@ _MARK: Final = "toolpulse_own_traces"
 _UPSTREAM_LOGIN: Final = "proxy-authorization"
 _MAX_BYTES: Final = 64 * 1024**2  # the most that OTLP advises a receiver to take
 _ANSWER_SECONDS: Final = 30
+# Their own threads, so that a stuck web server cannot take those that resolve tools' names.
+_SENDERS: Final = ThreadPoolExecutor(8, "toolpulse-traces")
 
 
 def is_own_trace_export(flow: http.HTTPFlow) -> bool:
@@ -53,7 +56,7 @@ class OwnTraces:
 
 async def _hand_on(flow: http.HTTPFlow, host: str) -> None:
     try:
-        flow.response = await asyncio.to_thread(_post, flow.request, host)
+        flow.response = await asyncio.wrap_future(_SENDERS.submit(_post, flow.request, host))
     except (OSError, HTTPException, ValueError):  # an exporter tries again after a 503
         flow.response = http.Response.make(HTTPStatus.SERVICE_UNAVAILABLE.value, "The monitor is away.\n")
 

@@ -15,7 +15,7 @@ from mitmproxy.addons import core, next_layer, proxyserver
 from mitmproxy.proxy import mode_servers
 from mitmproxy.proxy.mode_specs import ReverseMode
 
-from toolpulse.capture.proxy import repairs
+from toolpulse.capture.proxy import connecting, repairs
 from toolpulse.capture.proxy.connection import AgentConnection, Hooks
 from toolpulse.capture.proxy.gate import Gate, OwnPorts
 from toolpulse.capture.proxy.handshakes import Handshakes
@@ -23,6 +23,7 @@ from toolpulse.capture.proxy.lag import LAG
 from toolpulse.capture.proxy.log import QuietLog
 from toolpulse.capture.proxy.own_traces import OwnTraces
 from toolpulse.capture.proxy.recorder import Recorder
+from toolpulse.capture.proxy.repairs.tunnel import GreetingsOverTls
 from toolpulse.capture.proxy.tls import Tls, upstream_options
 from toolpulse.capture.proxy.unopened import StayOnHttp1, Unopened
 from toolpulse.capture.proxy.upstream import UpstreamProxy
@@ -46,6 +47,7 @@ def serve(
     _raise_open_file_limit()
 
     async def run() -> None:
+        connecting.configure(asyncio.get_running_loop())
         traces = OwnTraces([address for address in own_addresses if address[1] != sock.getsockname()[1]])
         worker = _Worker(settings, OwnPorts(own_addresses), traces)
         listener = await asyncio.start_server(worker.handle, sock=sock, backlog=BACKLOG)
@@ -81,9 +83,9 @@ class _Worker:
         gate, mode_spec = Gate(proxy, own_ports), self._server.mode
         relays = isinstance(mode_spec, ReverseMode) and not via and gate.admits_anyone_to(*mode_spec.address)
         unopened = Unopened(proxy, self._recorder.bypass, relays_reverse=relays)
-        handshakes = Handshakes(settings.data_dir)
+        handshakes, greetings = Handshakes(settings.data_dir), GreetingsOverTls()
         self._hooks = Hooks(
-            [traces, gate, via, StayOnHttp1(), self._recorder, unopened, layers, tls, handshakes]
+            [traces, gate, via, StayOnHttp1(), self._recorder, unopened, layers, tls, handshakes, greetings]
         )
         self._connections: set[AgentConnection] = set()
 

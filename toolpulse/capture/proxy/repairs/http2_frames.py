@@ -5,6 +5,7 @@ from typing import Any
 
 import h2.config
 import h2.events
+import hpack
 from h2.stream import StreamState
 from hyperframe.frame import GoAwayFrame
 from mitmproxy.proxy.layers.http._http_h2 import BufferedH2Connection, SendH2Data
@@ -21,9 +22,18 @@ class GoAway(h2.events.Event):
     last_stream_id: int
 
 
+class _TrimmingDecoder(hpack.Decoder):
+    """For a space at the end of a value, as in a gRPC error's text, h2 would end the whole connection."""
+
+    def decode(self, data: bytes, raw: bool = False) -> list[Any]:
+        fields: Any = super().decode(data, raw)
+        return [type(field)(field[0], field[1].strip(b" \t")) for field in fields]
+
+
 class Frames(BufferedH2Connection):
     def __init__(self, config: h2.config.H2Configuration) -> None:
         super().__init__(config)
+        self.decoder = _TrimmingDecoder()
         self.local_settings.initial_window_size = STREAM_WINDOW_BYTES
         self.local_settings.max_concurrent_streams = CALLS_AT_ONCE
         self.local_settings.acknowledge()

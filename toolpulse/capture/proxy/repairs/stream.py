@@ -112,6 +112,21 @@ class Stream(http.HttpStream):
         for part in parts:
             yield http.SendHttp(part, self.context.server)
 
+    def start_response_stream(self) -> CommandGenerator[None]:
+        response = self.flow.response
+        assert response
+        if self.client_state == self.state_stream_request_body and self._uploads_on and not response.is_http2:
+            # Once it has that many bytes, curl reads no more, and so never learns that it may send the rest.
+            response.headers.pop("content-length", None)
+        return super().start_response_stream()
+
+    @property
+    def _uploads_on(self) -> bool:
+        """curl neither stops nor finishes a sized upload once a successful HTTP/2 answer has ended."""
+        request, response = self.flow.request, self.flow.response
+        assert response
+        return request.is_http2 and "content-length" in request.headers and response.status_code < 300
+
     def send_response(self, already_streamed: bool = False) -> Any:
         sending = super().send_response(already_streamed)
         return self._answer_early(sending) if self.client_state == self.state_stream_request_body else sending
@@ -126,9 +141,7 @@ class Stream(http.HttpStream):
         self._was_answered_early = (
             self.server_state == self.state_done and not switches and not ends_with_close
         )
-        # curl neither stops nor finishes a sized upload once a successful HTTP/2 answer has ended.
-        goes_on = request.is_http2 and "content-length" in request.headers and response.status_code < 300
-        if self._was_answered_early and not goes_on:
+        if self._was_answered_early and not self._uploads_on:
             self._has_ended_answer = True
             yield http.SendHttp(http.ResponseEndOfMessage(self.stream_id), self.context.client)
 

@@ -1,8 +1,11 @@
 """The inside of a CONNECT tunnel, before its protocol is known."""
 
+from mitmproxy import tls
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import CommandGenerator, Layer, NextLayer
+from mitmproxy.proxy.layers import ClientTLSLayer
+from mitmproxy.proxy.mode_specs import ReverseMode
 
 _GREETING_SECONDS = 0.5
 # If the tool can't be reached, a slow agent still gets to send its request, which is then recorded as failed.
@@ -38,3 +41,15 @@ class Tunnel(Layer):
                 yield commands.CloseConnection(agent)
                 return
         yield from self._inner.handle_event(event)
+
+
+class GreetingsOverTls:
+    """The same inside TLS that names no protocol, as IMAP's and SMTP's."""
+
+    def tls_established_client(self, data: tls.TlsData) -> None:
+        context = data.context
+        is_tunnel = context.server.address and not isinstance(context.client.proxy_mode, ReverseMode)
+        if is_tunnel and not context.client.alpn_offers and not context.server.connected:
+            outer = context.layers[-1]
+            assert isinstance(outer, ClientTLSLayer)
+            outer.child_layer = Tunnel(context)
