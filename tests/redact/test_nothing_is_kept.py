@@ -16,15 +16,12 @@ from pydantic import SecretStr
 import toolpulse
 from tests.support.demo import rows
 from tests.support.planting import IN_TRANSIT, Planted
-from tests.support.searching import contents, leaks
+from tests.support.searching import everything, leaks
 from tests.support.spooled import Spooled
-from toolpulse.alerts.report import report
 from toolpulse.capture.sdk import recording
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.monitor.replay import replay
-from toolpulse.store.queries.reader import Reader
-from toolpulse.store.sqlite import incidents
 
 LEARNED, BROKEN, GAP = 170, 12, 600
 
@@ -84,13 +81,7 @@ def test_recordings_page_without_a_secret(tmp_path, seed, source):
     with PagerDutyStandIn() as pagerduty:
         settings = Settings(data_dir=tmp_path / "data", alerts={"pagerduty": pagerduty.settings})
         replay(settings, [file], sends=True)
-    places = contents(settings.data_dir)
-    with Reader(settings.data_dir) as reader:
-        for incident in incidents.load_all(reader.db):
-            for vendor in (True, False):
-                places[f"report {incident.id} {vendor}"] = report(
-                    reader, incident, settings, for_vendor=vendor
-                )
+    places = everything(settings)
     assert leaks(before.spellings() | after.spellings(), places) == []
     # The search sees into a queued page and a report, and what stood beside the secrets is still watched.
     assert {"outbox", "report"} <= {place.split()[0] for _, place in leaks(["`rank`"], places)}
@@ -123,3 +114,27 @@ def test_a_decorated_function_echoes_no_argument(tmp_path, monkeypatch, seed):
     calls = Spooled(tmp_path).calls()
     assert {call.error for call in calls} == {None, "PermissionError: [redacted]"}
     assert leaks(planted.spellings(), {"answer": json.dumps(calls[0].response)}) == []
+
+
+def test_a_shape_only_tool_keeps_nobodys_name(tmp_path):
+    people = ["Quenby Ashgrove", "Thaddeus", "mirela.voicu", "Özgür Kaplan", "oswin"]
+
+    def call(tool, n):
+        who, other = people[n % len(people)], people[(n + 1) % len(people)]
+        answer = {"rank": n if n < LEARNED else str(n), "patients": {who: {"ward": 4}, other: {"ward": 2}}}
+        answer |= {"by_owner": {who: n}, "last": who}
+        outcome = {"error": f"KeyError: no record of {who}"} if n % 7 == 0 else {"response": answer}
+        if tool.endswith("text"):
+            outcome = {"response": f"{who}: ward 4\n{other}: ward 2" if n < LEARNED else f"Error: {who} left"}
+        return {"time": start + n * GAP, "session": f"s{n}", "tool": tool, "request": {"n": n}, **outcome}
+
+    def found(shape_only):
+        settings = Settings(data_dir=tmp_path / str(shape_only), tools={"*": {"shape_only": shape_only}})
+        replay(settings, [log])
+        assert len(rows(settings.data_dir, "SELECT DISTINCT tool FROM findings WHERE severity = 'page'")) == 2
+        return {name for name, _ in leaks(people, everything(settings))}
+
+    start, log = time.time() - (LEARNED + BROKEN) * GAP, tmp_path / "log"
+    calls = (call(tool, n) for n in range(LEARNED + BROKEN) for tool in ("clinic", "clinic text"))
+    log.write_text("\n".join(map(json.dumps, calls)))
+    assert (found(shape_only=True), found(shape_only=False)) == (set(), set(people))

@@ -20,6 +20,8 @@ TEXTS = {
     "role": "ALTER ROLE app WITH PASSWORD '{}'",
     "identified": "CREATE USER app IDENTIFIED BY '{}'",
     "insert": "INSERT INTO users (name, password) VALUES ('app', '{}')",
+    "bold label": "- **Password:** {}",
+    "bold name": "**API_KEY**: {}",
     "pair in text": "sent {{'label': 'password', 'value': '{}'}}",
 }
 PAIRS = [

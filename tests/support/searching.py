@@ -7,6 +7,10 @@ import pyarrow.parquet
 import zstandard
 from pyarrow.types import is_primitive
 
+from toolpulse.alerts.report import report
+from toolpulse.store.queries.reader import Reader
+from toolpulse.store.sqlite import incidents
+
 ZSTD = b"\x28\xb5\x2f\xfd"
 SQLITE = b"SQLite format 3\0"
 
@@ -31,6 +35,17 @@ def contents(folder):
                     cells = (cell for row in db.execute(f"SELECT * FROM {table}") for cell in row)
                     found[f"{table} of {file}"] = repr([_unpacked(cell) for cell in cells])
     return found
+
+
+def everything(settings):
+    """The data folder, and both reports of each incident."""
+    places = contents(settings.data_dir)
+    with Reader(settings.data_dir) as reader:
+        for incident in incidents.load_all(reader.db):
+            for vendor in (True, False):
+                text = report(reader, incident, settings, for_vendor=vendor)
+                places[f"report {incident.id} {vendor}"] = text
+    return places
 
 
 def leaks(secrets, places):

@@ -31,6 +31,7 @@ MODEL_PROVIDERS: Final = (
     "aiplatform.*.rep.googleapis.com",
     "*-aiplatform.mtls.googleapis.com",
     "bedrock-runtime*.amazonaws.com",
+    "bedrock-runtime*.amazonaws.com.cn",
     "bedrock-runtime*.api.aws",
     "bedrock-mantle*.api.aws",
     "*.bedrock-runtime.*.vpce.amazonaws.com",

@@ -16,8 +16,8 @@ from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import PROFILE_VERSION, Profile
 from toolpulse.profile.replies import ERROR_TEXT
 from toolpulse.profile.vocabulary import STORED_AS
-from toolpulse.readers.secrets import without_named_secrets
-from toolpulse.redact import redact, without_echoes
+from toolpulse.readers.secrets import example, without_named_secrets
+from toolpulse.redact import without_echoes
 from toolpulse.redact.people import error_kind
 from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, TIME
 
@@ -161,7 +161,7 @@ def _answer(call: Call) -> Any:
 
 
 def _example(body: Any) -> str | None:
-    return None if body is UNKNOWN else msgspec.json.encode(redact(body)).decode()
+    return None if body is UNKNOWN else msgspec.json.encode(example(body)).decode()
 
 
 def _times(seconds: Array) -> pa.Array:

@@ -13,7 +13,8 @@ import msgspec
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.profile.rhythm import Beat, Recent
 from toolpulse.profile.templates import Template, is_message, short_text, template
-from toolpulse.redact import excerpt, redact, without_echoes
+from toolpulse.readers.secrets import example, without_named_secrets
+from toolpulse.redact import excerpt, without_echoes
 
 MOST_TEMPLATES: Final = 64
 ALIKE_WORDS: Final = 0.8  # of two templates of one length, for them to be one
@@ -141,7 +142,7 @@ class Replies(msgspec.Struct):
 def quote(call: Call) -> str:
     """A short answer on one line, fit to store and to send."""
     body = without_echoes(call.response, call.request)
-    text = short_text(body if type(body) is str else redact(body)) or ""
+    text = short_text(without_named_secrets(body) if type(body) is str else example(body)) or ""
     return " ".join(excerpt(text, LONGEST_QUOTE).split())
 
 

@@ -6,10 +6,25 @@ from typing import Any, Final
 
 from toolpulse.calls import Parsed
 from toolpulse.readers.registry import parses
-from toolpulse.redact import MAX_SCANNED_TEXT, REDACTED, is_secret_key, secret_items, secret_members
+from toolpulse.redact import MAX_SCANNED_TEXT, REDACTED, is_secret_key, redact, secret_items, secret_members
 from toolpulse.redact.echoes import spellings
 
 MOST_SECRETS: Final = 200
+SHOWN_TEXT: Final = 600  # an example or a quotation shows no more of a text
+
+_NAME = re.compile(r"[\w-]+(?: (?i:key|number|code|string)\b)?")
+
+
+def example(value: Any) -> Any:
+    """As `redact`, for a value whose strings may be tables or documents."""
+    return redact(value, _shown_without_secrets)
+
+
+def _shown_without_secrets(text: str) -> str:
+    if "\n" not in text or not any(map(is_secret_key, _NAME.findall(text, 0, SHOWN_TEXT))):
+        return text
+    lines = text[:MAX_SCANNED_TEXT].rpartition("\n")[0] if len(text) > MAX_SCANNED_TEXT else text
+    return without_named_secrets(lines or text)
 
 
 def without_named_secrets(text: str, found: Iterable[Parsed] | None = None) -> str:

@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 from toolpulse.redact.forms import REDACTED
 from toolpulse.redact.names import is_secret_key, word_set, words_of
-from toolpulse.redact.pairs import secret_items, secret_members
+from toolpulse.redact.pairs import secret_cells, secret_items, secret_members
 from toolpulse.redact.stand_ins import FILLER, stand_in
 from toolpulse.redact.text import MAX_SCANNED_TEXT, secrets_in_text
 from toolpulse.redact.urls import ALREADY_REDACTED
@@ -57,6 +57,7 @@ def secrets_in(value: Any) -> set[str]:
         elif type(value) is dict and room > 0:
             members = {str(key): item for key, item in islice(value.items(), room)}
             paired = secret_members(members)
+            waiting += [(cell, True) for cell in secret_cells(members)]
             waiting += [
                 (item, is_secret_key(key) or key in paired or (secret and not _is_beside_secrets(key)))
                 for key, item in members.items()

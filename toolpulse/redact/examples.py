@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
 from typing import Any, Final
@@ -19,9 +20,12 @@ MAX_EXAMPLE_DEPTH: Final = 12
 MAX_EXAMPLE_VALUES: Final = 400
 
 
-def redact(value: Any) -> Any:
-    """A small example of a JSON value that is fit to store. Whatever is shown keeps its type."""
-    return _Example().of(without_echoes(value, value), 0, secret=False)
+def redact(value: Any, clean: Callable[[str], str] = str) -> Any:
+    """A small example of a JSON value that is fit to store. Whatever is shown keeps its type.
+
+    `clean` is given each text first.
+    """
+    return _Example(clean).of(without_echoes(value, value), 0, secret=False)
 
 
 @lru_cache(maxsize=4096)
@@ -30,7 +34,8 @@ def _shown_name(key: str) -> str:
 
 
 class _Example:
-    def __init__(self) -> None:
+    def __init__(self, clean: Callable[[str], str]) -> None:
+        self._clean = clean
         self._room = MAX_EXAMPLE_VALUES
 
     def of(self, value: Any, depth: int, secret: bool) -> Any:
@@ -58,7 +63,7 @@ class _Example:
             else:
                 text = json.dumps(nested, ensure_ascii=False)
                 return text if len(text) <= MAX_EXAMPLE_TEXT else text[: MAX_EXAMPLE_TEXT - 1] + "…"
-        return excerpt(text, MAX_EXAMPLE_TEXT)
+        return excerpt(self._clean(text), MAX_EXAMPLE_TEXT)
 
     def _object(self, value: dict[Any, Any], depth: int, secret: bool) -> dict[str, Any]:
         members = [(str(key), item) for key, item in islice(value.items(), MAX_EXAMPLE_KEYS)]

@@ -1,7 +1,7 @@
 """Secrets whose name stands beside them, as in {"label": "password", "value": "…"} or ["--token", "…"]."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from operator import methodcaller
@@ -11,6 +11,7 @@ from toolpulse.redact.names import MAX_KEY_TEXT, names_secret, stems_in, words_o
 from toolpulse.redact.passwords import password_spans
 
 MOST_ARGUMENTS: Final = 200
+MOST_ROWS: Final = 16  # more than an example shows
 
 # A "name" speaks for all of its object but the "details". A "hint" speaks only for a "value".
 Role = Literal["name", "hint", "value", "detail", "other"]
@@ -25,6 +26,7 @@ _ROLE_WORDS: Final[dict[Role, str]] = {
     "operator op format version at date time count required group role level severity",
 }
 _ROLES: Final = {word: role for role, words in _ROLE_WORDS.items() for word in words.split()}
+_HEADERS: Final = frozenset({"columns", "cols", "fields", "header", "headers", "column_names", "columnNames"})
 _NAMING: Final = ("name", "hint")
 _QUOTED = r"""(?:\\"(?:[^\\]|\\[^"])*+(?:\\")?|"(?:[^"\\]|\\.)*+"?|'[^']*+'?)"""
 _MEMBER = re.compile(
@@ -76,6 +78,16 @@ def secret_items(items: Sequence[Any]) -> Collection[int]:
                 places.add(place)
             start += len(word) + 1
     return places
+
+
+def secret_cells(members: Mapping[str, Any]) -> Iterator[Any]:
+    """The first cells below secret names, in a table such as {"columns": ["password"], "rows": [["…"]]}."""
+    for header in (members[key] for key in _HEADERS.intersection(members) if type(members[key]) is list):
+        names = (column.get("name") if type(column) is dict else column for column in header)
+        if places := [place for place, name in enumerate(names) if names_secret(name)]:
+            rows = (row for rows in members.values() if type(rows) is list for row in rows[:MOST_ROWS])
+            alike = (row for row in rows if type(row) is list and len(row) == len(header))
+            yield from (row[place] for row in alike for place in places)
 
 
 def paired_spans(text: str) -> list[tuple[int, int]]:

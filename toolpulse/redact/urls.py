@@ -27,7 +27,8 @@ _SUSPECT_PATH = re.compile(r"[^/]{16}|[;=]|hook|token|key|secret|password", re.I
 _SECRET_FOLLOWS = re.compile(r"(?:web)?hooks?|webhookb2|(?:api[_-]?)?(?:key|token)s?|secret|password", re.I)
 ALREADY_REDACTED = re.compile(rf"{URL_REDACTED}(?:-[0-9a-f]{{4,8}})?")
 ASSIGNMENT = re.compile(
-    r"""(?<![\w.-])([\w.-]{2,64}+)(?:\\?["'])?[ \t]{0,4}(?:=>|[=>]|:(?!\d{2,5}/))[ \t]{0,4}"""
+    r"""(?<![\w.-])([\w.-]{2,64}+)(?:\\?["']|\*\*|`)?[ \t]{0,4}"""
+    r"(?:=>|[=>]|:\*\*(?= )|:(?!\d{2,5}/))[ \t]{0,4}"  # Markdown makes a label bold with or without its colon
 )
 _GAP = r"(?:[ +-]|%20)"
 _CARD = re.compile(

@@ -34,3 +34,25 @@ def test_patterns(pattern, host, expected):
 )
 def test_a_model_provider_is_opened_only_on_request(settings, expected):
     assert Treatments(ProxySettings(**settings)).of("api.openai.com", 443) is expected
+
+
+@pytest.mark.parametrize(
+    ("host", "expected"),
+    [
+        ("eu.api.openai.com", Treatment.PASS_THROUGH),
+        ("jp.api.openai.com", Treatment.PASS_THROUGH),
+        ("bedrock-mantle.eu-west-1.api.aws", Treatment.PASS_THROUGH),
+        ("bedrock-runtime-fips.us-east-1.amazonaws.com", Treatment.PASS_THROUGH),
+        ("bedrock-runtime.cn-north-1.amazonaws.com.cn", Treatment.PASS_THROUGH),
+        ("vpce-1a.bedrock-runtime.us-east-1.vpce.amazonaws.com", Treatment.PASS_THROUGH),
+        ("europe-west4-aiplatform.googleapis.com", Treatment.PASS_THROUGH),
+        ("aiplatform.eu.rep.googleapis.com", Treatment.PASS_THROUGH),
+        ("team.openai.azure.us", Treatment.PASS_THROUGH),
+        ("eu-west-1.api.x.ai", Treatment.PASS_THROUGH),
+        ("eu.api.openai.com.shop.example", Treatment.TOOL),
+        ("lambda.eu-west-1.api.aws", Treatment.TOOL),
+        ("maps.googleapis.com", Treatment.TOOL),
+    ],
+)
+def test_a_model_providers_regional_hosts_are_passed_through_too(host, expected):
+    assert Treatments(ProxySettings()).of(host, 443) is expected
