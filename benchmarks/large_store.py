@@ -164,7 +164,7 @@ class _Fleet:
             | {name: self._windows[name].take(owners) for name in self._windows.column_names}
             | {name: self._dice.binomial(counts, share) for name, share in rates.items()}
             | {"window_start": _times(starts[windows]), "calls": counts, "schema_calls": counts}
-            | {"duration_ms_sum": counts * self._dice.uniform(80, 120, len(counts))}
+            | {"duration_ms_sum": counts * self._dice.uniform(80, 120, len(counts)), "timed": counts}
         )
 
     def _outcome_rows(self, starts: np.ndarray, calls: np.ndarray, broken: bool) -> pa.Table:

@@ -34,6 +34,12 @@ class FalseAlarms:
         is_probes = finding.tool.startswith(probes.PREFIX)
         return self.marks.get(finding.id) or (self.marks.get(incident.id) if is_probes else None)
 
+    def ending(self, incident: Incident) -> str | None:
+        """How an incident ended, for people. A false mark is stored as an accept."""
+        accepted = [finding for finding in incident.findings if finding.ending == "accepted"]
+        is_false = accepted and all(self.mark_of(incident, finding) for finding in accepted)
+        return "false alarm" if incident.resolution == "accepted" and is_false else incident.resolution
+
 
 @dataclass(frozen=True)
 class ProbeHistory:

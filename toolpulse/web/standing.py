@@ -16,12 +16,7 @@ def urgency(severity: Severity, ongoing: Sequence[Finding]) -> tuple[int, int]:
 
 def incident_badges(incident: Incident, false_alarms: FalseAlarms) -> list[str]:
     """Its severity comes first."""
-    if incident.resolved_at is None:
-        state = _muted(incident.open_findings)
-    else:
-        accepted = [finding for finding in incident.findings if finding.ending == "accepted"]
-        is_false = accepted and all(false_alarms.mark_of(incident, finding) for finding in accepted)
-        state = "false alarm" if incident.resolution == "accepted" and is_false else incident.resolution
+    state = _muted(incident.open_findings) if incident.resolved_at is None else false_alarms.ending(incident)
     return list(filter(None, [incident.severity, state, "shadow" if incident.shadow else None]))
 
 

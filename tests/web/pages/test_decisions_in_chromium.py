@@ -132,7 +132,7 @@ def test_accept_takes_only_what_its_dialog_showed_and_can_be_undone(site):
 
     page.get_by_role("link", name="Activity").click()
     expect(page.locator("#log li")).to_contain_text(
-        ["undid the accept on invoices", "Our agents cope", "Amount"], ignore_case=True
+        ["undid an accept for invoices", "Our agents cope", "Amount"], ignore_case=True
     )
     page.locator("#log li").last.get_by_role("link", name="changed from number").click()
     assert page.url.endswith(incident)

@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.dashboard import SEARCH
 from toolpulse.profile import bins
-from toolpulse.web.pages import ranges
+from toolpulse.web.pages import bodies, ranges
 
 
 def range_of(value, whole):
@@ -32,3 +32,11 @@ def test_a_tool_shows_its_open_page_and_its_usual_values(client):
     page = client.get("/tool", params={"name": SEARCH}).text
     assert "3 items" in page
     assert "badge page solid" in page.partition("<h1>")[0]
+
+
+def test_an_example_that_is_text_keeps_its_lines():
+    assert [line.text for line in bodies.lines('Tides\n\nHigh at "noon"', [])] == [
+        "Tides",
+        "",
+        'High at "noon"',
+    ]

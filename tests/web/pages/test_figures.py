@@ -8,6 +8,8 @@ import random
 import re
 from collections import Counter
 from datetime import UTC, datetime
+from itertools import groupby
+from statistics import mean
 
 import pytest
 
@@ -52,7 +54,8 @@ def draw(rng):
     def entry(time):
         amount = (str if time >= BREAKS[LEDGER] else int)(rng.randint(100, 900))
         note = {"note": "x" * rng.randint(20, 60)} if rng.random() < 0.7 else {}
-        return {"year": 2026, "amount": amount, "balance": -rng.uniform(5, 50)} | note
+        newer = {"vat": rng.randint(5, 20)} if time > END - 2 * DAY else {}
+        return {"year": 2026, "amount": amount, "balance": -rng.uniform(5, 50)} | note | newer
 
     def article(time):
         body = " ".join(
@@ -164,7 +167,7 @@ def test_a_tools_page(site, subject, hours):
     assert 0 <= max(end - hours * HOUR, min(first, end - HOUR)) - since < slack
 
     columns = f"count(*), count(duration_ms), avg(duration_ms), {SHARES}"
-    [(calls, timed, mean, errors, empties, retries)] = site.sql(columns, subject, since, until)
+    [(calls, timed, latency, errors, empties, retries)] = site.sql(columns, subject, since, until)
     [(probed, failed)] = site.sql("count(*), count_if(failed)", subject, since, until, probes=True)
     daily, caption = calls * DAY / (until - since), text(by_id(page, "totals"))
     wanted = [
@@ -172,7 +175,7 @@ def test_a_tools_page(site, subject, hours):
         *([count(daily) if daily >= 10 else number(daily, 2)] * (until - since >= 2 * DAY)),
     ]
     wanted += [percent(share) for share in (errors, empties, retries) if calls]
-    wanted += [milliseconds(mean).split()[0], *[count(timed)] * (timed < calls)] if timed else []
+    wanted += [milliseconds(latency).split()[0], *[count(timed)] * (timed < calls)] if timed else []
     wanted += [count(probed), count(failed)] if probed else []
     assert re.findall(r"\d[\d,.]*(?<![,.])%?", re.sub(r"from .* to \w+ \d+, [\d:]+", "", caption)) == wanted
 
@@ -190,9 +193,9 @@ def test_a_tools_fields_and_their_history(site, hours):
     page = site.tool(LEDGER, hours)
     bodies = site.bodies(LEDGER, *times(by_id(page, "totals")))
     rows = {name: rest for name, *rest in table(by_class(page, "fields")[0])}
-    assert rows.keys() == {"(the body)", "year", "amount", "balance", "note"}
+    assert rows.keys() == {"(the body)", "year", "amount", "balance", "note", "vat"}
     assert rows["year"][2] == "1,440 to 2,050, such as 2026"
-    for name in ("year", "amount", "balance", "note"):
+    for name in ("year", "amount", "balance", "note", "vat"):
         values, (types, present, usual) = [body[name] for body in bodies if name in body], rows[name]
         kinds = Counter("string" if isinstance(value, str) else "number" for value in values)
         listed = [f"{kind} {percent(calls / len(values))}" for kind, calls in kinds.most_common()]
@@ -204,7 +207,8 @@ def test_a_tools_fields_and_their_history(site, hours):
             assert sum(low <= size <= high for size in sizes) >= 0.9 * len(sizes)
             assert (high - low) < 1.5 * (max(sizes) - min(sizes)) + 0.5 * abs(sizes[0])
 
-    [change] = by_id(page, "history").iter("li")
+    change, *earlier = by_id(page, "history").iter("li")
+    assert ["vat is new" in text(each) for each in earlier] == [True] * (hours > 48)
     assert "amount changed from number to string" in text(change)
     onset = min(
         c["time"]
@@ -246,6 +250,10 @@ def test_an_incidents_page(site, subject):
     page = page_of(site.client, f"/incidents/{name}")
     since, _ = check_rate_charts(site, page, subject)
     assert since < onset
+    [(_, bars)] = (row for title, row in charts(page).items() if title.endswith(" is string"))
+    answered = site.sql("epoch(time)", subject, since, rest="AND NOT (failed OR empty)")
+    by_bar = groupby(sorted(time for (time,) in answered), lambda time: max(at for at in bars if at <= time))
+    assert bars == {at: percent(mean(time >= onset - 0.001 for time in group)) for at, group in by_bar}
     shown = facts(page)
     assert shown["Began"] == clock(onset, "%b %d, %H:%M:%S UTC")
     assert (shown["Detected after"], shown["Going on for"]) == (

@@ -14,6 +14,7 @@ from toolpulse.cli.stored import has_data, no_data, print_nothing, require_data
 
 if TYPE_CHECKING:
     from toolpulse.findings import Finding, Incident
+    from toolpulse.probes.review import FalseAlarms
 
 
 def register(app: typer.Typer) -> None:
@@ -36,6 +37,7 @@ def incidents(
     Example: toolpulse incidents --all --tool external_search
     """
     from toolpulse.findings import RANK
+    from toolpulse.probes.review import false_alarms
     from toolpulse.store import state
     from toolpulse.store.documents import incident_document
     from toolpulse.store.queries.scope import find_tool
@@ -48,12 +50,12 @@ def incidents(
             incident = stored.find(db, incident_id)
             if as_json:
                 return output.print_json(incident_document(incident))
-            print_incident(incident)
+            print_incident(incident, false_alarms(db))
             return print_probe_results(db, incident)
     if not has_data(folder):
         return print_nothing(no_data(folder), as_json)
     with closing(state.connect(folder)) as db:
-        found = stored.load_all(db)
+        found, marks = stored.load_all(db), false_alarms(db)
         if tool is not None:
             found = stored.load_for_tool(
                 db, find_tool(db, tool, {name for each in found for name in each.tools})
@@ -65,7 +67,7 @@ def incidents(
     if as_json:
         output.print_json([incident_document(incident) for incident in shown])
     elif shown:
-        _print_list(shown)
+        _print_list(shown, marks)
     else:
         output.say(
             f"No open incidents. --all shows {len(resolved):,} resolved." if found else "No incidents."
@@ -73,7 +75,7 @@ def incidents(
     return None
 
 
-def print_incident(incident: "Incident") -> None:
+def print_incident(incident: "Incident", marks: "FalseAlarms | None" = None) -> None:
     from toolpulse.store.sqlite.probes import PREFIX
 
     output.say(
@@ -85,7 +87,7 @@ def print_incident(incident: "Incident") -> None:
     output.say()
     delay = wording.duration(incident.opened_at - incident.onset)
     facts = {
-        "Incident": f"{incident.id}, {_status(incident)}",
+        "Incident": f"{incident.id}, {_status(incident, marks)}",
         "Where": ", ".join(filter(None, (incident.host, f"environment {incident.environment}"))),
         "Onset": output.moment(incident.onset),
         "Opened": f"{output.moment(incident.opened_at)} ({delay} later)",
@@ -136,12 +138,13 @@ def _print_finding(finding: "Finding", tool: str) -> None:
     output.print_facts(facts, indent=2)
 
 
-def _status(incident: "Incident") -> str:
-    status = "open" if incident.resolved_at is None else incident.resolution or "resolved"
+def _status(incident: "Incident", marks: "FalseAlarms | None") -> str:
+    ending = marks.ending(incident) if marks else incident.resolution
+    status = "open" if incident.resolved_at is None else ending or "resolved"
     return f"{status} (shadow)" if incident.shadow else status
 
 
-def _print_list(shown: list["Incident"]) -> None:
+def _print_list(shown: list["Incident"], marks: "FalseAlarms") -> None:
     several = len({incident.environment for incident in shown}) > 1
     output.print_table(
         ("ID", "Severity", "Status", "Opened", "Tool", "What changed"),
@@ -149,7 +152,7 @@ def _print_list(shown: list["Incident"]) -> None:
             (
                 i.id,
                 output.badge(i.severity),
-                _status(i),
+                _status(i, marks),
                 output.moment(i.opened_at),
                 f"{i.tool} ({i.environment})" if several else i.tool,
                 i.title,

@@ -114,6 +114,8 @@ def _row(name: str, status: "ToolStatus", opened: list["Incident"]) -> list[obje
 
 
 def _outlook(status: "ToolStatus") -> str:
+    if status.rule.get("ignore"):
+        return "ignored by the settings"
     if status.needs or not status.reach:
         return status.needs and f"needs {status.needs.removeprefix('needs ')}"
     return f"{status.reach[0].change}: {_delay(status.reach[0].seconds)}"
@@ -129,7 +131,9 @@ def _print_detail(name: str, status: "ToolStatus", opened: list["Incident"]) -> 
     host = f" on {status.host}" if status.host else ""
     fields = wording.count(status.fields, "field")
     output.say(f"First seen {output.moment(status.first_seen)}{host}; {fields}.", indent=2)
-    if status.needs:
+    if status.rule.get("ignore"):
+        output.say("The settings ignore it, so nothing is raised.", indent=2)
+    elif status.needs:
         output.say(f"Learning: {_outlook(status).rstrip('.')}.", indent=2)
     if status.fields_dropped:
         output.say(f"{_past_cap(status.fields_dropped)}.", indent=2)

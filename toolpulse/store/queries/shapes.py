@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from genson import SchemaBuilder
 
+from toolpulse import paths
 from toolpulse.store.queries import outcomes
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, where
@@ -58,6 +59,7 @@ class FieldStats:
     side: str
     field: str | None  # None for the whole body or call
     aspects: dict[str, Aspect] = dataclasses.field(default_factory=dict)
+    parent_calls: float = 0.0  # that had the object which it is a key of
 
     def __getitem__(self, aspect: str) -> Aspect:
         return self.aspects.get(aspect) or Aspect()
@@ -69,7 +71,10 @@ class FieldStats:
 
     @property
     def present_share(self) -> float:
-        return 1 - self["presence"].shares.get("absent", 0.0)
+        """Absence is only counted from a field's first sighting, but it was absent before that too."""
+        presence = self["presence"]
+        present = presence.calls - presence.outcomes.get("absent", 0.0)
+        return present / max(presence.calls, self.parent_calls) if presence.calls else 1.0
 
     def document(self) -> dict[str, Any]:
         return {
@@ -89,7 +94,19 @@ def field_table(reader: Reader, subject: Subject, period: Period) -> list[FieldS
     for side, path, name, outcome, calls in rows:
         stats = table.setdefault((side, path), FieldStats(side, path))
         stats.aspects.setdefault(name, Aspect()).add(outcome, calls)
+    _count_parents(list(table.values()))
     return sorted(table.values(), key=reading_order)
+
+
+def _count_parents(table: list[FieldStats]) -> None:
+    """An answer that is text is no object, so the oldest key beside a field says it too."""
+    placed = [(stats, paths.parse(stats.field or paths.WHOLE_BODY)) for stats in table]
+    objects = {(stats.side, path): stats["type"].outcomes.get("object", 0.0) for stats, path in placed}
+    for stats, path in placed:
+        parent = stats.side, path[:-1]
+        objects[parent] = max(objects.get(parent, 0.0), stats["presence"].calls)
+    for stats, path in placed:
+        stats.parent_calls = objects[stats.side, path[:-1]]
 
 
 def reading_order(stats: FieldStats) -> tuple[int, str]:

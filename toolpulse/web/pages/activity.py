@@ -18,11 +18,11 @@ from toolpulse.web.dependencies import CurrentSettings, Database
 from toolpulse.web.pages.rendering import page_router, render
 
 VERBS: Final = {
-    actions.ACCEPT: "accepted",
-    actions.UNDO_ACCEPT: "undid the accept",
+    actions.ACCEPT: "accepted a change to",
+    actions.UNDO_ACCEPT: "undid an accept for",
     actions.MUTE: "muted",
     actions.UNMUTE: "unmuted",
-    FALSE_ALARM: "marked as a false alarm",
+    FALSE_ALARM: "marked a false alarm of",
     purge.ACTION: "purged",
 }
 

@@ -18,6 +18,8 @@ class Line(NamedTuple):
 
 
 def lines(body: Any, changed: Sequence[paths.Path]) -> list[Line]:
+    if isinstance(body, str) and body.strip():  # a text is shown as the agent read it
+        return [Line(line, False) for line in body.splitlines()]
     return list(_lines(body, changed, (), "", ""))
 
 

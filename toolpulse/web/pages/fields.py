@@ -12,6 +12,7 @@ from toolpulse.web.pages import charts, ranges
 
 MEASURES: Final = {"number": ("number", ""), "string": ("length", "character"), "array": ("count", "item")}
 FEWEST_BINS_DRAWN: Final = 4
+EXAMPLE_DIGITS: Final = 5
 WHOLE_BODY: Final = "(the body)"
 
 
@@ -58,8 +59,10 @@ def field_row(stats: FieldStats, schema: Mapping[str, Any] | None, example: Any)
         described += f" ({wording.shares(formats)})"
     about = stats.field or WHOLE_BODY, described, stats.present_share
     commonest = next((name for name in types if name != "null"), "null")
-    if commonest in ("string", "boolean") and (values := stats["value"].shares or _special_formats(stats)):
+    if commonest in ("string", "boolean") and (values := stats["value"].shares):
         return FieldRow(*about, wording.shares(values), None)
+    if commonest == "string" and (special := _special_formats(stats)):
+        return FieldRow(*about, f"format: {wording.shares(special)}", None)
     aspect, unit = MEASURES.get(commonest, ("", ""))
     declared = set(_types_at(schema or {}, path))
     usual = ranges.usual(
@@ -68,7 +71,7 @@ def field_row(stats: FieldStats, schema: Mapping[str, Any] | None, example: Any)
     if usual and unit:
         usual += f" {unit}{'s' * (usual != '1')}"
     elif " to " in usual and (seen := [v for v in values_at(example, path) if type(v) in (int, float)]):
-        usual += f", such as {seen[0]}"
+        usual += f", such as {seen[0] if type(seen[0]) is int else wording.number(seen[0], EXAMPLE_DIGITS)}"
     histogram = charts.spark([share for _, share in stats[aspect].bins])
     return FieldRow(*about, usual, histogram if histogram.width >= FEWEST_BINS_DRAWN else None)
 

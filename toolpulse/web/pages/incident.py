@@ -13,7 +13,7 @@ from toolpulse.config import Settings
 from toolpulse.findings import Incident
 from toolpulse.monitor import operations
 from toolpulse.probes import review
-from toolpulse.store.queries.evidence import gather
+from toolpulse.store.queries.evidence import Evidence, gather
 from toolpulse.store.queries.examples import paths_of
 from toolpulse.store.queries.impact import FieldSeries
 from toolpulse.store.queries.reader import Reader
@@ -23,7 +23,6 @@ from toolpulse.web.pages import bodies, charts, common, fields, ranges
 from toolpulse.web.pages.activity import as_people_did_them
 from toolpulse.web.pages.rendering import page_router, render
 from toolpulse.web.pages.sections import SECTIONS
-from toolpulse.web.standing import incident_badges
 
 MOST_RELATED: Final = 10
 MEASURES: Final = {"number": "Median of", "length": "Median length of", "count": "Median items in"}
@@ -43,7 +42,7 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         others = [each for each in select(reader.db, "open") if each.id != incident.id]
         shared, marks = common.context(request, reader.db, settings), review.false_alarms(reader.db)
     marked = {finding.id for finding in incident.findings if marks.mark_of(incident, finding)}
-    is_false = "false alarm" in incident_badges(incident, marks)
+    is_false = marks.ending(incident) == "false alarm"
     span = charts.Span(evidence.onset, incident.resolved_at or evidence.period.until, incident.severity)
     timeline = charts.Timeline(evidence.period, [span])
     kinds = [finding.kind for finding in incident.findings]
@@ -67,6 +66,7 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         rows=rows + timeline.rate_rows(evidence.traffic, evidence.step, kinds),
         schema=list(fields.schema_lines(evidence.diff)) if evidence.diff else [],
         examples={name: e and (e.time, bodies.lines(e.body, changed)) for name, e in shown.items()},
+        is_read_from_text=_is_read_from_text(evidence),
         traces=list(dict.fromkeys(trace for finding in incident.findings for trace in finding.traces)),
         events=[
             (time, text.replace(ENDINGS["accepted"], FALSE_ENDING) if is_false else text)
@@ -89,6 +89,13 @@ def _field_row(timeline: charts.Timeline, series: FieldSeries) -> charts.ChartRo
         return row._replace(peak=row.peak.replace("up to", "at its peak"))
     outcome = f'"{series.outcome}"' if series.aspect == "value" else series.outcome
     return timeline.row(f"{name} is {outcome}", series.points, series.step, wording.percent, hit=True)
+
+
+def _is_read_from_text(evidence: Evidence) -> bool:
+    """The examples of a tool that answers in text hold the fields that were read from it."""
+    usual = evidence.diff.before.fields if evidence.diff else []
+    has_fields = evidence.before is not None and not isinstance(evidence.before.body, str)
+    return has_fields and any(stats["text_format"].calls for stats in usual)
 
 
 def _why_unsent(incident: Incident, settings: Settings) -> str:
