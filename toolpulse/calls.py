@@ -92,6 +92,10 @@ class Call(msgspec.Struct, kw_only=True, gc=False):
     breaches: tuple[Breach, ...] = ()
     masked: tuple[tuple[Side, str | None], ...] = ()  # fields whose secrets have stand-ins
     media_type: str | None = None  # of a plain HTTP answer; not stored
+    is_plain_http: bool = (
+        False  # its method, URL and bodies are all there is to it, unlike GraphQL's or MCP's
+    )
+    has_contract: bool = False  # its answer was held against an OpenAPI operation
     parses: dict[str, Parsed] | None = None  # by reader, where a fleet's sender has masked the text itself
     reading: Reading | None = None  # None for JSON from a JSON tool
 

@@ -1,14 +1,15 @@
 """Checks a body against a JSON Schema or a pydantic model, without ever quoting the body."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Final
 
 import msgspec
 
-from toolpulse.calls import Breach
+from toolpulse.calls import Breach, Call
 from toolpulse.errors import ToolPulseError
-from toolpulse.paths import ANY_KEY, ITEM, is_data_key, render
+from toolpulse.paths import ANY_KEY, ITEM, WHOLE_BODY, Path, is_data_key, parse, render
 
 Check = Callable[[Any], tuple[Breach, ...]]
 
@@ -19,6 +20,20 @@ _PLAIN_RULES: Final = frozenset(
     {"type", "format", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
     | {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
 )
+# As JSON Schema and pydantic name them.
+_RULES_OF_SHAPE = re.compile(
+    r"^(?:type |required|missing|extra_|m..(?:Length|Items|Properties))|_type$|too_(?:short|long)$"
+)
+_OTHER_RULES: Final = frozenset(
+    {"enum", "const", "pattern", "contains", "not", "dependencies", "$dynamicRef", "$recursiveRef"}
+)
+_IN_VAIN: Final = {"minLength": 0, "minItems": 0, "minProperties": 0}
+_PARTS_BY_NAME: Final = ("properties", "patternProperties", "dependentSchemas")
+_PARTS: Final = (
+    *("allOf", "items", "prefixItems", "additionalItems", "additionalProperties", "propertyNames"),
+    *("unevaluatedItems", "unevaluatedProperties"),
+)
+_EVERY_TYPE: Final = frozenset({"object", "array", "string", "number", "boolean", "null"})
 
 
 def schema_check(schema: Any) -> Check:
@@ -44,6 +59,61 @@ def schema_dialect(schema: Any, *, check_patterns: bool = True) -> Any:
         raise ToolPulseError(f"not a valid JSON Schema at {error.json_path}: {error.message}") from error
     _refuse_dead_references(schema)
     return dialect
+
+
+def why_vacuous(schema: Any) -> str | None:
+    """For a valid schema that every body would meet. JSON Schema ignores the keys that it doesn't know."""
+    from jsonschema import FormatChecker
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    resolver = Registry().resolver_with_root(Resource.from_contents(schema, DRAFT202012))
+
+    def resolve(reference: str) -> Any:
+        try:
+            return resolver.lookup(reference).contents
+        except Unresolvable:  # it is relative to an `$id` further in
+            return False
+
+    if constrains(schema, resolve, FormatChecker.checkers):
+        return None
+    if isinstance(schema, dict) and schema.keys() & {"openapi", "swagger"}:
+        return "it constrains nothing, since it is an OpenAPI file. Give it in [[decode.openapi]] instead"
+    return 'it constrains nothing, so any answer would pass. A JSON Schema needs a rule such as "type"'
+
+
+def constrains(schema: Any, resolve: Callable[[str], Any], formats: Container[str] = ()) -> bool:
+    """Whether some body could break the schema. `formats` are those that are checked."""
+    followed: dict[str, bool] = {}
+
+    def can_fail(part: Any) -> bool:
+        if isinstance(part, list):
+            return any(map(can_fail, part))
+        if not isinstance(part, dict):
+            return part is False
+        if _has_own_rule(part) or str(part.get("format")) in formats:
+            return True
+        if isinstance(reference := part.get("$ref"), str) and reference not in followed:
+            followed[reference] = False  # while it is being followed, since it may lead back here
+            followed[reference] = can_fail(resolve(reference))
+        inner = [part.get(key) for key in (*_PARTS, *(("then", "else") if "if" in part else ()))]
+        inner += (list(part[key].values()) for key in _PARTS_BY_NAME if isinstance(part.get(key), dict))
+        choices = (all(map(can_fail, part[key])) for key in ("anyOf", "oneOf") if key in part)
+        return followed.get(str(reference), False) or can_fail(inner) or any(choices)
+
+    return can_fail(schema)
+
+
+def _has_own_rule(schema: dict[str, Any]) -> bool:
+    rules = {
+        key
+        for key in schema.keys() & (_PLAIN_RULES | _OTHER_RULES)
+        if (key, schema[key]) not in _IN_VAIN.items()
+    }
+    if isinstance(schema.get("type"), list) and _EVERY_TYPE.issubset(schema["type"]):
+        rules.remove("type")
+    return bool(rules - {"format"}) or any(map(schema.get, ("required", "dependentRequired", "uniqueItems")))
 
 
 def validator_check(validator: Any) -> Check:
@@ -83,6 +153,19 @@ def model_check(model: Any) -> Check:
 def model_breaches(body: Any, problems: Iterable[tuple[Sequence[str | int], str]]) -> tuple[Breach, ...]:
     """Pydantic's problems, each a location and a type, as breaches of the body that it was given."""
     return _distinct(_breach(_within(body, location, kind), kind) for location, kind in problems)
+
+
+def blames_a_mask(breach: Breach, call: Call) -> bool:
+    """A masked value keeps its type and length, but may break any other rule that the real one met."""
+    place = _keys(breach.field) if call.masked else ()
+    return not _RULES_OF_SHAPE.search(breach.rule) and any(
+        side == breach.side and _keys(field)[: len(place)] == place for side, field in call.masked
+    )
+
+
+def _keys(field: str | None) -> Path:
+    """Without the arrays on the way, since a text's one record may have been put into a list."""
+    return tuple(segment for segment in parse(field or WHOLE_BODY) if segment != ITEM)
 
 
 def _within(body: Any, location: Sequence[str | int], problem: str) -> list[str | int]:

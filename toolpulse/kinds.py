@@ -73,6 +73,10 @@ KINDS: Final = {
     "input_schema": Kind("warning", declared=True),
     "output_schema": Kind("warning", declared=True),
     "description": Kind("warning", declared=True),
+    # Only from `toolpulse compare`.
+    "value": Kind("warning"),
+    "status": Kind("warning"),
+    "redirect": Kind("page"),
     # Of probes and agent health.
     "probe_failed": Kind("page", Place.PROBES),
     "probe_unreachable": Kind("warning"),

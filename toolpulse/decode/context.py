@@ -17,6 +17,7 @@ from toolpulse.redact.fingerprints import META_KEY
 
 MAX_STATUS: Final = 999
 MAX_DURATION_MS: Final = 1e12
+MASKED_KEY: Final = "masked"  # of a record's meta
 NO_BODY: Final = Body()
 # "probe" in hex. An agent passes on nothing but its trace, so the trace id is what marks a probe's calls.
 PROBE_TRACE_PREFIX: Final = "70726f6265"
@@ -75,6 +76,8 @@ class Context:
             if (value := meta[key]) is not None and (text := label(value)) is not None:
                 setattr(call, key, text)
         mark_probe(call)
+        if type(masked := get(MASKED_KEY)) is tuple:  # which only a call log's reader makes
+            call.masked = masked
         if url := get("url"):
             call.url = url
         if type(status := get("status")) is int and 0 < status <= MAX_STATUS:
@@ -87,6 +90,13 @@ class Context:
         error = get("error") or (call.response if reports_failure else None)
         call.error = error_text(remove_echoes(call, error, get(META_KEY)))
         call.url = call.url and shorten(call.url, MAX_URL)
+        return call
+
+    def plain_http(self, call: Call, path: str, answer: Body) -> Call:
+        """Marks a call as plain HTTP, and holds it against its OpenAPI operation if it has one."""
+        call.is_plain_http = True
+        if not self.namer.apis.check(call, path, answer.value):
+            self.count("dropped", "openapi_schema_unusable")
         return call
 
 

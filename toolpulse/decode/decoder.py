@@ -18,6 +18,7 @@ from toolpulse.decode.interfaces import Decoded, RecordDecoder, Stateful
 from toolpulse.decode.labels import MAX_LABEL, label, shorten
 from toolpulse.decode.naming.namer import Namer
 from toolpulse.decode.naming.templates import Templates
+from toolpulse.decode.openapi.operations import Apis
 from toolpulse.decode.registry import DECODERS, PROTOCOLS
 from toolpulse.errors import ToolPulseError
 from toolpulse.spool.records import Record
@@ -46,7 +47,8 @@ class Decoder:
             parts: dict[str, Any] = json.loads(bytes(saved.parts) or b"{}")
         except ValueError as error:
             raise ToolPulseError(f"The saved tool names in the data folder are damaged: {error}") from error
-        self.context = context = Context(settings, Namer(settings.decode.tools, self._templates), counts)
+        namer = Namer(settings.decode.tools, self._templates, Apis(settings.decode.openapi))
+        self.context = context = Context(settings, namer, counts)
         protocols = {name: build(context, parts.get(f"http/{name}")) for name, build in PROTOCOLS.items()}
         exchanges = http.HttpDecoder(context, protocols, parts.get("http"))
         decoders = {kind: build(context, parts.get(kind)) for kind, build in DECODERS.items()}

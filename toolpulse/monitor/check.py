@@ -71,12 +71,12 @@ class _Checker:
             self.rules.fix_format(tool, environment, learned)
             learned.read(calls)
         apply_contracts(contracts, calls)
-        if pin or contracts:
-            sides = {side for side, _ in contracts} | ({"response"} if pin else set())
-            result.checked += sum(
-                any(getattr(call, side) is not UNKNOWN for side in sides) and not call.failed
-                for call in calls
-            )
+        sides = {side for side, _ in contracts} | ({"response"} if pin else set())
+        result.checked += sum(
+            call.has_contract
+            or (any(getattr(call, side) is not UNKNOWN for side in sides) and not call.failed)
+            for call in calls
+        )
         for call in calls:
             for breach in call.breaches:
                 self._note(result, call, breach, "contract")

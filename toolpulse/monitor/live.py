@@ -72,7 +72,7 @@ class Live:
         self._commit_every = commit_every or COMMIT_EVERY
         self._commit_due = self._maintenance_due = 0.0
         self._began, self._commit_seconds = time.time(), 0.0
-        self._rule_stamps, self._rules_valid = _stamps(self.settings), True
+        self._rule_stamps, self._rules_valid = _stamps(self.settings), not monitor.pipeline.rules.refusals
         self._is_new, self._stopping = True, False
         self._spans, self._sampler = SpanExporter(self.settings), Sampler()
 
@@ -195,7 +195,7 @@ class Live:
             self._rule_stamps = _stamps(self.settings)
             log.error("%s\nThe running rules stay as they were.", error)
         else:
-            self._rules_valid = True
+            self._rules_valid = not self.monitor.pipeline.rules.refusals
             log.info("Reloaded the rules for tools.")
 
 

@@ -8,6 +8,7 @@ from typing import Final
 
 from toolpulse.calls import Call, Condition
 from toolpulse.config import Settings
+from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident
 from toolpulse.incidents.lifecycle import Subject
 from toolpulse.monitor.batches import batches, rare_collections, recorded
@@ -37,6 +38,8 @@ def replay(
 ) -> Replayed:
     result = Replayed()
     with open_monitor(settings, sends=sends) as monitor, rare_collections():
+        if monitor.pipeline.rules.refusals:
+            raise ToolPulseError("Nothing was replayed. Mend or remove that contract.")
         db, pipeline, called = monitor.store.db, monitor.pipeline, set[Subject]()
         counts_before, incidents_before = counters.read(db), {i.id: i for i in incidents.load_all(db)}
         monitor.follow_actions()

@@ -4,7 +4,6 @@ import importlib
 import importlib.util
 import json
 import logging
-import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,11 +14,13 @@ from typing import Any, Final
 import msgspec
 from pydantic import ValidationError
 
-from toolpulse import paths
 from toolpulse.baseline.pins import Pin
-from toolpulse.calls import UNKNOWN, Breach, Call, Side
+from toolpulse.calls import UNKNOWN, Call, Side
 from toolpulse.config import Settings
-from toolpulse.contracts import Check, model_check, schema_check
+from toolpulse.contracts import Check, blames_a_mask, model_check, schema_check, why_vacuous
+from toolpulse.decode.mcp import pins as listings
+from toolpulse.decode.openapi.operations import Apis
+from toolpulse.detect.phrases import listed
 from toolpulse.detect.reach import KIND_OF
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Reach
@@ -34,11 +35,6 @@ MAX_FILE_BYTES: Final = 16 * 2**20
 
 log = logging.getLogger(__name__)
 
-# As JSON Schema and pydantic name them.
-_RULES_OF_SHAPE = re.compile(
-    r"^(?:type |required|missing|extra_|m..(?:Length|Items|Properties))|_type$|too_(?:short|long)$"
-)
-
 
 @dataclass(frozen=True)
 class Rules:
@@ -46,6 +42,8 @@ class Rules:
     policy: Policy
     pins: dict[tuple[str, str | None], Pin] = field(default_factory=dict)
     checks: dict[Path | str, Check] = field(default_factory=dict)
+    # Contracts that constrain nothing. An earlier release took them, so they must not stop a monitor.
+    refusals: list[str] = field(default_factory=list)
 
     def pin(self, tool: str, environment: str) -> Pin | None:
         return self.pins.get((tool, environment)) or self.pins.get((tool, None))
@@ -67,7 +65,7 @@ class Rules:
         rule = self.policy.rule(tool)
         named: list[tuple[Side, Path | str | None]] = [("request", rule.request_contract)]
         named += [("response", rule.contract), ("response", rule.model)]
-        return [(side, self.checks[source]) for side, source in named if source]
+        return [(side, self.checks[source]) for side, source in named if source and source in self.checks]
 
 
 def is_ignored(reach: Reach, rule: dict[str, Any]) -> bool:
@@ -75,8 +73,11 @@ def is_ignored(reach: Reach, rule: dict[str, Any]) -> bool:
     return bool(rule.get("ignore")) or rule.get("kinds", {}).get(KIND_OF.get(reach.change)) == "ignore"
 
 
-def load_rules(settings: Settings) -> Rules:
-    """Raises ToolPulseError, naming the file and the place, if any of them is bad."""
+def load_rules(settings: Settings, *, strict: bool = False) -> Rules:
+    """Raises ToolPulseError, naming the file and the place, if any of them is bad.
+
+    A contract that constrains nothing is logged and left out, and raises only if `strict`.
+    """
     rules = Rules(settings, Policy(settings))
     sources: dict[tuple[str, str | None], Path] = {}
     for file in pin_files(settings):
@@ -94,10 +95,34 @@ def load_rules(settings: Settings) -> Rules:
         if rule.format is not None and rule.format not in TITLES:
             raise ToolPulseError(f"tools.{tool}.format: {rule.format!r} is not one of: {', '.join(TITLES)}")
         for file in filter(None, (rule.contract, rule.request_contract)):
-            rules.checks[file] = load_schema(file)
+            check, refusal = load_schema(file)
+            if refusal:
+                rules.refusals.append(refusal)
+            else:
+                rules.checks[file] = check
         if rule.model:
             rules.checks[rule.model] = load_model(rule.model, folder)
+    if strict and rules.refusals:
+        raise ToolPulseError("\n".join(rules.refusals))
+    for refusal in rules.refusals:
+        log.error("%s. It is not used.", refusal)
+    _check_declarations(settings)
     return rules
+
+
+def _check_declarations(settings: Settings) -> None:
+    """The decoder loads these for itself, and has no way to say what is wrong with them."""
+    for api in Apis(settings.decode.openapi).all:
+        if dead := api.dead_references:
+            log.warning(
+                "%s: %s is not in the file and is never fetched, so it allows anything.",
+                api.rule.file,
+                listed(dead),
+            )
+    servers: dict[str, Path] = {}
+    for file in listings.pin_files(settings.detection.baselines):
+        if (other := servers.setdefault(listings.load_pin(file).server, file)) != file:
+            raise ToolPulseError(f"{file}: {other.name} pins the same server. Remove one of them.")
 
 
 def unknown_kinds(settings: Settings) -> list[str]:
@@ -122,7 +147,11 @@ def _is_pin(file: Path) -> bool:
 def rule_files(settings: Settings) -> list[Path]:
     """Those whose change calls for loading the rules again."""
     contracts = [file for rule in settings.tools.values() for file in (rule.contract, rule.request_contract)]
-    return [*filter(None, [settings.source_file, *contracts]), *pin_files(settings)]
+    return [
+        *filter(None, [settings.source_file, *contracts]),
+        *pin_files(settings),
+        *listings.pin_files(settings.detection.baselines),
+    ]
 
 
 def pin_files(settings: Settings) -> list[Path]:
@@ -136,20 +165,7 @@ def apply_contracts(contracts: list[tuple[Side, Check]], calls: Iterable[Call]) 
             if body is not UNKNOWN and (side == "request" or not call.failed):
                 found = check(body) if side == "request" else answer_breaches(check, call)
                 breaches = (msgspec.structs.replace(breach, side=side) for breach in found)
-                call.breaches += tuple(breach for breach in breaches if not _blames_a_mask(breach, call))
-
-
-def _blames_a_mask(breach: Breach, call: Call) -> bool:
-    """A masked value keeps its type and length, but may break any other rule that the real one met."""
-    place = _keys(breach.field) if call.masked else ()
-    return not _RULES_OF_SHAPE.search(breach.rule) and any(
-        side == breach.side and _keys(field)[: len(place)] == place for side, field in call.masked
-    )
-
-
-def _keys(field: str | None) -> paths.Path:
-    """Without the arrays on the way, since a text's one record may have been put into a list."""
-    return tuple(segment for segment in paths.parse(field or paths.WHOLE_BODY) if segment != paths.ITEM)
+                call.breaches += tuple(breach for breach in breaches if not blames_a_mask(breach, call))
 
 
 def load_pin(file: Path) -> Pin:
@@ -160,10 +176,11 @@ def load_pin(file: Path) -> Pin:
         raise ToolPulseError("\n".join(f"{file}: at {problem}" for problem in problems)) from None
 
 
-def load_schema(file: Path) -> Check:
+def load_schema(file: Path) -> tuple[Check, str | None]:
+    """The check, and why it is of no use if it isn't."""
     schema = _read_json(file)
     try:
-        return schema_check(schema)
+        return schema_check(schema), (why := why_vacuous(schema)) and f"{file}: {why}"
     except ToolPulseError as error:
         raise ToolPulseError(f"{file}: {error}") from None
 

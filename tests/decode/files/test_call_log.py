@@ -35,6 +35,7 @@ def test_a_full_line(load):
     )
     assert not problems
     assert call == Call(
+        is_plain_http=True,
         **same,
         id=call.id,
         source="log",

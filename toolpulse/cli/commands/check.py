@@ -42,7 +42,7 @@ def check(
     from toolpulse.monitor import check as checking
     from toolpulse.monitor.rules import load_rules
 
-    rules = load_rules(settings_from(config, data_dir, detection={"baselines": baselines}))
+    rules = load_rules(settings_from(config, data_dir, detection={"baselines": baselines}), strict=True)
     with reading() as progress:
         checked = checking.check(rules, files, progress.on_problem, progress.on_progress)
     cases = list(map(_case, checked))

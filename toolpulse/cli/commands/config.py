@@ -2,6 +2,7 @@
 
 import typer
 
+from toolpulse import wording
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.errors import ToolPulseError
@@ -22,13 +23,15 @@ def check(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = F
     """
     from toolpulse.alerts.routing import Routing
     from toolpulse.config.loading import stray_variables
+    from toolpulse.decode.mcp import pins
+    from toolpulse.decode.openapi.operations import Apis
     from toolpulse.monitor.rules import load_rules, unknown_kinds
     from toolpulse.web.auth import lockout
 
     settings = settings_from(config, data_dir)
     if problems := unknown_kinds(settings):
         raise ToolPulseError("\n".join(problems))
-    rules = load_rules(settings)
+    rules = load_rules(settings, strict=True)
     if problem := lockout(settings.web):
         raise ToolPulseError(problem)
     channels = Routing(settings).channels
@@ -53,6 +56,11 @@ def check(data_dir: DataDir = None, config: ConfigFile = None, as_json: Json = F
     output.say("File: ", file or "none", indent=2)
     output.say("Data folder: ", settings.data_dir, indent=2)
     output.say(f"Pinned baselines: {len(rules.pins)}. Contracts: {len(rules.checks)}.", indent=2)
+    for api in Apis(settings.decode.openapi).all:
+        counts = f"{wording.count(len(api.operations), 'operation')}, {api.contracts:,} with a contract"
+        output.say(f"OpenAPI for {api.rule.host}: {counts}.", indent=2)
+    for pin in pins.pin_files(settings.detection.baselines):
+        output.say("Pinned listing: ", pins.load_pin(pin).server, indent=2)
     for name, channel in channels.items():
         output.say(f"Channel {name}: ", ", ".join(channel.settings.severities) or "nothing", indent=2)
     for warning in warnings:

@@ -7,10 +7,11 @@ from typing import Any, Final
 
 import msgspec
 
-from toolpulse.calls import UNKNOWN, Call
+from toolpulse import paths
+from toolpulse.calls import UNKNOWN, Call, Side
 from toolpulse.decode.content.bodies import Body, read_parameters
 from toolpulse.decode.content.jsontext import may_be_too_deep, too_deep
-from toolpulse.decode.context import MAX_STATUS, NO_BODY, Context
+from toolpulse.decode.context import MASKED_KEY, MAX_STATUS, NO_BODY, Context
 from toolpulse.decode.files.entries import EntryError, content_id, parse_entry, parse_time, quoted
 from toolpulse.decode.files.interfaces import FileFormat
 from toolpulse.decode.files.objects import split_objects
@@ -51,7 +52,7 @@ class CallLog(FileFormat):
     def count_if_ordered(self, source: Source) -> int | None:
         count, latest = 0, 0.0
         with suppress(DamagedError, OSError, *DAMAGE):  # `read` reports these
-            for _, text in _entries(source):
+            for _, text in entries(source):
                 count += 1
                 try:
                     time = parse_time(_time_in(text), source.note)
@@ -64,14 +65,14 @@ class CallLog(FileFormat):
         return None
 
     def read(self, source: Source, context: Context) -> Iterator[Call | Record]:
-        for number, text in _entries(source):
+        for number, text in entries(source):
             try:
                 yield _read_entry(text, source, context)
             except EntryError as error:
                 source.problem(f"line {number}", str(error))
 
 
-def _entries(source: Source) -> Iterator[tuple[int, str | None]]:
+def entries(source: Source) -> Iterator[tuple[int, str | None]]:
     if _DOCUMENT.match(source.head_text):
         with source.text() as text:
             yield from split_objects(text)
@@ -107,6 +108,8 @@ def _read_entry(text: str | None, source: Source, context: Context) -> Call | Re
     if meta.get("method"):
         meta["method"] = http_method(meta["method"])
     meta[META_KEY] = _fingerprints(meta)
+    if "masked" in meta:
+        meta[MASKED_KEY] = _masked_fields(meta["masked"])
     named = label(meta.get("tool"))
     if url := meta.get("url"):
         try:
@@ -120,7 +123,8 @@ def _read_entry(text: str | None, source: Source, context: Context) -> Call | Re
             request = Body(read_parameters(address.query))
     elif not named:
         raise EntryError('it has neither a "tool" nor a "url".')
-    return context.call(meta, source=SOURCE, request=request, response=response)
+    call = context.call(meta, source=SOURCE, request=request, response=response)
+    return context.plain_http(call, address.path, response) if url else call
 
 
 def _fingerprints(entry: dict[str, Any]) -> list[str]:
@@ -134,12 +138,21 @@ def _fingerprints(entry: dict[str, Any]) -> list[str]:
     return fingerprints(secrets) if secrets else []
 
 
+def _masked_fields(masked: Any) -> tuple[tuple[str, str | None], ...]:
+    """Where `--record` has put stand-ins. Another program's key of that name is ignored."""
+    with suppress(ValueError):
+        fields = msgspec.convert(masked, dict[Side, list[str]])
+        return tuple((side, paths.render(paths.parse(each))) for side in fields for each in fields[side])
+    return ()
+
+
 def _to_be_named(entry: dict[str, Any], request: Body, response: Body) -> Record:
     """The protocols name it, as if it had come through the proxy."""
     meta: dict[str, Any] = {
         key: entry[key] for key in _SCALARS if not isinstance(entry.get(key, {}), dict | list)
     }
     meta["error"], meta[META_KEY] = entry.get("error") or None, entry[META_KEY]
+    meta[MASKED_KEY] = entry.get(MASKED_KEY)
     return Record("http", meta | {"source": SOURCE, "request_body": request, "response_body": response})
 
 

@@ -96,16 +96,17 @@ class Rest(HttpProtocol):
 
     def _call(self, exchange: Exchange, answer: Body, **overrides: Any) -> Call:
         if self._is_stray_fetch(exchange, answer):
-            return exchange.call(ANY_SITE, Body({"url": exchange.address.url}), answer, **overrides)
+            call = exchange.call(ANY_SITE, Body({"url": exchange.address.url}), answer, **overrides)
+            return self._context.plain_http(call, exchange.address.path, answer)
         tool = exchange.meta.get("tool") or self._context.namer.tool(
             exchange.method, exchange.address, exchange.succeeded, answer.value
         )
-        arguments = exchange.arguments
+        arguments, whole_answer = exchange.arguments, answer
         if conversations(arguments.value):  # a prompt, which the answer may echo
             arguments, answer = without_words(arguments), without_words(answer)
         call = exchange.call(tool, arguments, answer, **overrides)
         call.media_type = _plain_media_type(exchange.response_headers.get("content-type", ""))
-        return call
+        return self._context.plain_http(call, exchange.address.path, whole_answer)
 
 
 @lru_cache(maxsize=256)

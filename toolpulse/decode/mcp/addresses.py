@@ -30,9 +30,7 @@ def speaks_mcp(exchange: Exchange) -> bool:
 
 def peer_of(context: Context, exchange: Exchange) -> Peer:
     address = exchange.address
-    # By one method, so that a rule names a server's GET stream as it does its POSTs.
-    named = label(exchange.meta.get("tool")) or context.namer.by_rule("POST", address)
-    server = named or _TRANSPORT_PATH.sub("", context.namer.endpoint("POST", address))
+    server = label(exchange.meta.get("tool")) or server_at(context, address)
     token = exchange.request_headers.get(SESSION_HEADER) or exchange.response_headers.get(SESSION_HEADER)
     session = digest(address.host, address.path, token) if token else ""
     where = {"host": address.host, "url": address.url, "method": "POST"}
@@ -43,6 +41,12 @@ def peer_of(context: Context, exchange: Exchange) -> Peer:
         source=SOURCE,
         labels=labels_of(exchange.meta, session) | where,
     )
+
+
+def server_at(context: Context, address: Address) -> str:
+    # By one method, so that a rule names a server's GET stream as it does its POSTs.
+    named = context.namer.by_rule("POST", address)
+    return named or _TRANSPORT_PATH.sub("", context.namer.endpoint("POST", address))
 
 
 def post_key(address: Address) -> str:

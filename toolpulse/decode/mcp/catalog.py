@@ -18,6 +18,7 @@ from toolpulse.decode.mcp.changes import Assessment, Difference, assess, differe
 from toolpulse.decode.mcp.definitions import Definition, Fact, define
 from toolpulse.decode.mcp.messages import Message, Peer
 from toolpulse.decode.mcp.output_schema import OutputSchema
+from toolpulse.decode.mcp.pins import Pins
 from toolpulse.decode.mcp.renames import renames
 from toolpulse.decode.mcp.results import STRUCTURED
 from toolpulse.decode.recent import Recent
@@ -59,6 +60,7 @@ class _Saved(msgspec.Struct):
     audiences: dict[str, dict[str, str]] = {}
     changes: dict[str, _Change] = {}
     follows_empty_cursor: dict[str, bool] = {}  # by audience, where that is known
+    pins: dict[str, str] = {}  # by audience, the pinned listing that it was last held against
 
 
 def _size(listing: Listing) -> int:
@@ -89,6 +91,7 @@ class Catalog:
         # By audience: who was last given an empty cursor that may or may not be the end, and since when.
         self._in_doubt: Recent[tuple[Peer, float]] = Recent(MAX_AUDIENCES)
         self._schemas: Recent[OutputSchema] = Recent(MAX_SCHEMAS)
+        self._pins = Pins(context, state.pins)
 
     def page(
         self, peer: Peer, client: str, cursor: str | None, result: Message, time: float
@@ -111,6 +114,7 @@ class Catalog:
         }
         listing = earlier | {name: define(tool) for name, tool in named.items()}
         _respell_unchanged(self._audiences.get(audience) or {}, named)
+        self._pins.note(peer, audience, named)
         if cursor == EMPTY_CURSOR:
             if self._follows_empty.get(audience) is False:
                 self._audiences.pop(audience)  # it was only a first part
@@ -125,7 +129,8 @@ class Catalog:
     def _ends_with_empty_cursor(self, peer: Peer, audience: str, time: float) -> bool:
         """By the specification it means more, but many servers end with it. What the client does decides."""
         if audience not in self._follows_empty:
-            if audience in self._audiences:  # a first part would look like a removal of the rest
+            # A first part would look like a removal of the rest.
+            if audience in self._audiences or self._pins.due(peer, audience):
                 self._in_doubt.put(audience, (peer, (self._in_doubt.get(audience) or (peer, time))[1]))
                 return False
             self._follows_empty.put(audience, False)
@@ -146,8 +151,8 @@ class Catalog:
         self._audiences.put(audience, listing)
         if peer.session:
             self._sessions.put(digest(audience, peer.session), listing)
-        if previous is not None:
-            yield from self._compare(peer, audience, previous, listing, own or {}, time)
+        if (expected := self._pins.take(peer, audience, listing) or previous) is not None:
+            yield from self._compare(peer, audience, expected, listing, own or {}, time)
 
     def breaches(self, peer: Peer, client: str, tool: str, result: Message) -> tuple[Breach, ...]:
         """By the schema that this session was given, since old and new servers may run side by side."""
@@ -175,7 +180,9 @@ class Catalog:
         definitions = {each.id: each for _, listing in audiences for each in listing.values()}
         ids = {key: {tool: each.id for tool, each in listing.items()} for key, listing in audiences}
         changes, follows = dict(self._changes.items()), dict(self._follows_empty.items())
-        return msgspec.to_builtins(_Saved(list(definitions.values()), ids, changes, follows))
+        return msgspec.to_builtins(
+            _Saved([*definitions.values()], ids, changes, follows, self._pins.dump(ids))
+        )
 
     def forget(self, tool: str) -> None:
         for listings in (self._audiences, self._sessions, self._unfinished):

@@ -65,16 +65,27 @@ def define(tool: Message, respell: bool = True) -> Definition:
     return Definition(digest(encoded.decode()), len(encoded), facts, schema, respell)
 
 
+def declared(schema: Message, field: str) -> tuple[list[Any], dict[str, Any]]:
+    """A field's allowed values and its constraints, of which its fact keeps only digests."""
+    forms = next((respelled(forms) for path, forms, _ in _walk(schema) if _name(path) == field), [])
+    return _values(forms), dict(_constraints(forms))
+
+
 def _fields(root: Message, respell: bool) -> dict[str, Fact]:
+    return {
+        _name(path): _fact(path, respelled(forms) if respell else forms, required)
+        for path, forms, required in _walk(root)
+    }
+
+
+def _walk(root: Message) -> Iterator[tuple[Path, list[Message], bool]]:
     """Shallow fields first, so that the limit cuts the deep ones."""
-    fields: dict[str, Fact] = {}
     queue: list[tuple[Path, list[Any], bool]] = [((), [root], False)]
     for path, schemas, required in queue:
         forms = _forms(schemas, root)
-        fields[_name(path)] = _fact(path, respelled(forms) if respell else forms, required)
+        yield path, forms, required
         if len(path) < MAX_FIELD_DEPTH:
             queue += list(_children(path, forms))[: MAX_FIELDS - len(queue)]
-    return fields
 
 
 def _name(path: Path) -> str:
@@ -97,18 +108,24 @@ def _forms(schemas: list[Any], root: Message) -> list[Message]:
 
 def _fact(path: Path, forms: list[Message], required: bool) -> Fact:
     types = [name for form in forms for name in (*_listed(form.get("type")), form.get("type"))]
-    values = [value for form in forms for value in _listed(form.get("enum"))]
-    values += [form["const"] for form in forms if "const" in form]
-    constraints = [(key, form[key]) for form in forms for key in _CONSTRAINTS if form.get(key) is not None]
-    constraints += [("closed", True) for form in forms if form.get("additionalProperties") is False]
     return Fact(
         parent=_name(path[:-1]) if path else None,
         types=tuple(name for name in _TYPES if name in types),
         required=required,
-        values=_unordered(values),
-        constraints=_unordered(constraints),
+        values=_unordered(_values(forms)),
+        constraints=_unordered(_constraints(forms)),
         words=_unordered([str(form["description"]).split() for form in forms if form.get("description")]),
     )
+
+
+def _values(forms: list[Message]) -> list[Any]:
+    values = [value for form in forms for value in _listed(form.get("enum"))]
+    return values + [form["const"] for form in forms if "const" in form]
+
+
+def _constraints(forms: list[Message]) -> list[tuple[str, Any]]:
+    found = [(key, form[key]) for form in forms for key in _CONSTRAINTS if form.get(key) is not None]
+    return found + [("closed", True) for form in forms if form.get("additionalProperties") is False]
 
 
 def _children(path: Path, forms: list[Message]) -> Iterator[tuple[Path, list[Any], bool]]:

@@ -26,9 +26,11 @@ Keyword = Callable[[Any, Any, Any, Any], Iterable[Any] | None]
 
 
 class OutputSchema:
-    def __init__(self, schema: Any) -> None:
+    def __init__(self, schema: Any, resolve: Callable[[str], Any] | None = None) -> None:
+        """With `resolve`, which gives what a `$ref` stands for, the schema is taken to be valid 2020-12."""
         self._steps = self._guesses = self._faults = 0
-        self._has_key_patterns = b'"patternProperties"' in msgspec.json.encode(schema)
+        self._resolve = resolve
+        self._has_key_patterns = bool(resolve) or b'"patternProperties"' in msgspec.json.encode(schema)
         try:
             self._check = self._compile(schema)
         except Exception:
@@ -51,7 +53,8 @@ class OutputSchema:
         from jsonschema import validators
         from referencing import Registry
 
-        dialect = schema_dialect(schema, check_patterns=False)
+        resolve = self._resolve
+        dialect = validators.Draft202012Validator if resolve else schema_dialect(schema, check_patterns=False)
         self._stock: dict[str, Keyword] = dict(dialect.VALIDATORS)
         own: dict[str, Keyword] = {
             "pattern": self._pattern,
@@ -61,11 +64,15 @@ class OutputSchema:
             # Alternatives may differ only in what is not enforced here, such as `format`.
             "oneOf": self._stock["anyOf"],
         }
+        if resolve:
+            own["$ref"] = lambda validator, reference, instance, _: validator.descend(
+                instance, resolve(reference)
+            )
         if self._has_key_patterns:  # the stock keyword would run them on `re`
             own["unevaluatedProperties"] = lambda *_: None
         keywords = {name: self._counted(name, own.get(name, stock)) for name, stock in self._stock.items()}
         bounded = validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
-        return validator_check(bounded(_without_dialects(schema), registry=Registry()))
+        return validator_check(bounded(schema if resolve else _without_dialects(schema), registry=Registry()))
 
     def _counted(self, name: str, keyword: Keyword) -> Keyword:
         def apply(validator: Any, value: Any, instance: Any, schema: Any) -> Iterable[Any] | None:

@@ -27,10 +27,15 @@ def renames(old: Mapping[str, Definition], new: Mapping[str, Definition]) -> dic
     return found
 
 
+def is_respelled(old: str, new: str) -> bool:
+    """Such as `getTinyImage` and `get-tiny-image`."""
+    return "".join(_words(old.rpartition("/")[2])) == "".join(_words(new.rpartition("/")[2]))
+
+
 def _likeness(old_name: str, old: Definition, new_name: str, new: Definition) -> float:
     names = [_words(name.rpartition("/")[2]) for name in (old_name, new_name)]
-    if "".join(names[0]) == "".join(names[1]):
-        return 3.0  # only its spelling changed
+    if is_respelled(old_name, new_name):
+        return 3.0
     descriptions = [_words(each.facts["description"][WHOLE_BODY].excerpt) for each in (old, new)]
     arguments = [sorted(each.facts["request"].keys() - {WHOLE_BODY}) for each in (old, new)]
     parts = ((sorted(names[0]), sorted(names[1])), descriptions, arguments)

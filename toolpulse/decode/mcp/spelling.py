@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from toolpulse.decode.mcp.messages import Message
+Schema = dict[str, Any]
 
 _NULLABLE: Final = ("nullable", "x-nullable")
 _WITHOUT_EFFECT: Final = {"minLength": 0, "minItems": 0, "minProperties": 0, "uniqueItems": False}
@@ -20,7 +20,7 @@ _TYPE_OF: Final = {
 _BOUNDS: Final = (("minimum", "exclusiveMinimum", 1), ("maximum", "exclusiveMaximum", -1))
 
 
-def without_nullable(schema: Message) -> Message:
+def without_nullable(schema: Schema) -> Schema:
     """One schema, without those below it, with OpenAPI's `nullable` as JSON Schema says it."""
     if not any(schema.get(key) is True for key in _NULLABLE):
         return schema
@@ -36,7 +36,7 @@ def without_nullable(schema: Message) -> Message:
     return plain
 
 
-def respelled(forms: list[Message]) -> list[Message]:
+def respelled(forms: list[Schema]) -> list[Schema]:
     """The alternatives and parts of one field, for comparing. Only its types say if it may be null."""
     forms = [_respelled(form) for form in forms]
     types = {name for form in forms for name in form["type"]}
@@ -54,7 +54,7 @@ def respelled(forms: list[Message]) -> list[Message]:
     return [*({key: value for key, value in form.items() if key not in summary} for form in forms), summary]
 
 
-def _respelled(form: Message) -> Message:
+def _respelled(form: Schema) -> Schema:
     plain = {
         key: _whole(value)
         for key, value in form.items()
@@ -72,7 +72,7 @@ def _respelled(form: Message) -> Message:
     return plain
 
 
-def _types(schema: Message) -> list[str]:
+def _types(schema: Schema) -> list[str]:
     given = schema.get("type")
     return [name for name in (given if isinstance(given, list) else [given]) if isinstance(name, str)]
 

@@ -11,6 +11,7 @@ from toolpulse.config.decode import ToolRule
 from toolpulse.decode.content.bodies import read_parameters
 from toolpulse.decode.labels import MAX_LABEL, clean_url, shorten
 from toolpulse.decode.naming.templates import VARIABLE, Templates, tool_name
+from toolpulse.decode.openapi.operations import Apis
 from toolpulse.redact import URL_REDACTED
 
 MAX_SEGMENTS: Final = 12
@@ -57,20 +58,21 @@ def shown_address(address: Address) -> str:
 
 
 class Namer:
-    def __init__(self, rules: Sequence[ToolRule], templates: Templates) -> None:
+    def __init__(self, rules: Sequence[ToolRule], templates: Templates, apis: Apis | None = None) -> None:
+        self.apis = apis or Apis(())
         self._rules = [(rule, _path_pattern(rule.path)) for rule in rules]
         self._templates = templates
 
     def tool(self, method: str, address: Address, succeeded: bool, answer: Any) -> str:
         """The name of a REST call, such as `GET api.example/users/{id}`. Its answer teaches the templates."""
-        if name := self.by_rule(method, address):
+        if name := self._declared(method, address):
             return name
         template = self._templates.learn(method, address.host, _segments(address.path), succeeded, answer)
         return shorten(tool_name(method, address.host, template), MAX_LABEL)
 
     def would_be(self, method: str, address: Address) -> tuple[str, bool]:
         """The name that `tool` would give as things stand, and whether it has given it before."""
-        if name := self.by_rule(method, address):
+        if name := self._declared(method, address):
             return name, True
         template, is_known = self._templates.look_up(method, address.host, _segments(address.path))
         return shorten(tool_name(method, address.host, template), MAX_LABEL), is_known
@@ -91,6 +93,12 @@ class Namer:
                 query = "&".join(f"{name}={value}" for name, value in rule.query.items())
                 return rule.name or f"{method} {address.host}{rule.path}{'?' if query else ''}{query}"
         return None
+
+    def _declared(self, method: str, address: Address) -> str | None:
+        if (name := self.by_rule(method, address)) or not self.apis.all:
+            return name
+        operation = self.apis.find(method, address.host, address.path)
+        return operation.name if operation else None
 
 
 def _path_pattern(path: str) -> re.Pattern[str]:

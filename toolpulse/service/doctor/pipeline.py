@@ -30,7 +30,7 @@ ELSEWHERE: Final = Diagnosis("skipped", "Only capture runs here. Run this where 
 def check_settings(installation: Installation) -> Diagnoses:
     settings = installation.settings
     try:
-        load_rules(settings)
+        load_rules(settings, strict=True)
     except ToolPulseError as error:
         yield Diagnosis("problem", str(error), "Mend that file. A running monitor loads it again by itself.")
     else:
