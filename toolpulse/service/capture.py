@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Final
 
 from toolpulse.capture.proxy_setup.address import ProxyAddress
@@ -22,14 +23,19 @@ from toolpulse.store.locks import writer_lock
 LAST_ATTEMPT_SECONDS: Final = EXIT_SECONDS - 2  # then the supervisor would kill it
 
 
-def run_capture(settings: Settings, on_ready: Callable[[ProxyAddress], None]) -> None:
+def run_capture(
+    settings: Settings, on_ready: Callable[[ProxyAddress], None], record: Path | None = None
+) -> None:
     """Runs until SIGTERM or SIGINT. Settings that can never work end it; an absent monitor doesn't."""
+    if record and not (settings.fleet.servers or settings.ship.url):
+        run_proxy(settings, [], on_ready, record=record)
+        return
     if not settings.fleet.servers:
         target_of(settings)
         check_folder(settings.data_dir)
     elif settings.ship.url:
         raise ToolPulseError("calls can go to fleet.servers or to ship.url (--ship-to), but not to both")
-    run_proxy(settings, [Child("shipper", _ship, settings)], on_ready)
+    run_proxy(settings, [Child("shipper", _ship, settings)], on_ready, record=record)
 
 
 def target_of(settings: Settings) -> Target:

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from toolpulse.capture.proxy_setup import authority
 from toolpulse.capture.proxy_setup.address import ProxyAddress, announce, local_url
@@ -16,13 +17,13 @@ from toolpulse.service.supervisor import Child, Supervisor, say
 from toolpulse.spool.folder import make_private
 
 
-def run_all(settings: Settings, on_ready: Callable[[ProxyAddress], None]) -> None:
+def run_all(settings: Settings, on_ready: Callable[[ProxyAddress], None], record: Path | None = None) -> None:
     """The proxy, the monitor and the web server, until SIGTERM or SIGINT."""
     with listen(settings.web.host, settings.web.port, "--port") as sock:
         settings = with_web_port(settings, sock)
         others = [Child("monitor", roles.monitor, settings), Child("web server", roles.web, settings, sock)]
         others += optional_children(settings)
-        run_proxy(settings, others, on_ready, web_address=address_of(sock))
+        run_proxy(settings, others, on_ready, web_address=address_of(sock), record=record)
 
 
 def run_proxy(
@@ -30,6 +31,7 @@ def run_proxy(
     others: Sequence[Child],
     on_ready: Callable[[ProxyAddress], None],
     web_address: tuple[str, int] | None = None,
+    record: Path | None = None,
 ) -> None:
     """The proxy's workers, supervised together with `others`, which read its spool."""
     proxy = settings.proxy
@@ -52,6 +54,10 @@ def run_proxy(
             raise ToolPulseError(
                 f"cannot use {settings.data_dir} as the data folder: {error.strerror}"
             ) from None
+        if record:
+            from toolpulse.service.recorder import recorder
+
+            others = [*others, recorder(settings, record)]
         if is_bypassed(settings.data_dir):
             say("the bypass is on, so nothing is recorded; end it with `toolpulse bypass off`")
         own = [address_of(sock), *([web_address] if web_address else [])]

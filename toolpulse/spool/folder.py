@@ -21,6 +21,8 @@ OWNER_ONLY_FILE = 0o600
 DEFAULT_MAX_BYTES = 1024**3
 DEFAULT_MAX_AGE_SECONDS = 24 * 3600.0
 _NOTE = "reader.json"
+_HOLD = "follower.json"
+HOLD_SECONDS = 60  # after a segment's last write, so that a slow or dead follower never fills the spool
 _UNLOCKED_AT_BIRTH_SECONDS = 60  # a writer creates a segment first, and locks it a moment later
 
 
@@ -91,7 +93,30 @@ def read_note(folder: Path) -> Note:
 
 
 def write_note(folder: Path, note: Note) -> None:
-    draft = folder / f"{_NOTE}.new"
+    _replace(folder / _NOTE, note._asdict())
+
+
+def read_hold(folder: Path) -> dict[str, int] | None:
+    """The cursors of a follower, if there is one. What lies past them is not deleted at once."""
+    try:
+        path = folder / _HOLD
+        return (
+            dict(json.loads(path.read_bytes())) if time.time() - path.stat().st_mtime < HOLD_SECONDS else None
+        )
+    except (OSError, ValueError):
+        return None
+
+
+def write_hold(folder: Path, cursors: dict[str, int]) -> None:
+    _replace(folder / _HOLD, cursors)
+
+
+def drop_hold(folder: Path) -> None:
+    (folder / _HOLD).unlink(missing_ok=True)
+
+
+def _replace(path: Path, content: object) -> None:
+    draft = path.with_name(f"{path.name}.new")
     draft.touch(OWNER_ONLY_FILE)
-    draft.write_text(json.dumps(note._asdict()))
-    draft.replace(folder / _NOTE)
+    draft.write_text(json.dumps(content))
+    draft.replace(path)

@@ -110,8 +110,11 @@ class SpoolReader:
 
     def _delete_released(self) -> None:
         segments = spool_folder.list_segments(self._folder)
+        hold = spool_folder.read_hold(self._folder)
         for name, stat in segments.items():
             stored = self._released.get(name, 0)
+            if hold is not None and time.time() - stat.st_mtime < spool_folder.HOLD_SECONDS:
+                stored = min(stored, hold.get(name, 0))
             if stored >= stat.st_size:
                 with contextlib.suppress(FileNotFoundError):
                     size, sealed = spool_folder.measure(self._folder / name)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal
 from toolpulse.spool.records import Record
 
 if TYPE_CHECKING:
+    from toolpulse.capture.stdio.copying import Copier
     from toolpulse.spool.writer import SpoolWriter
 
 KIND: Final = "mcp_stdio"
@@ -39,8 +40,8 @@ class _Line:
 
 
 class Recorder:
-    def __init__(self, writer: "SpoolWriter", labels: dict[str, Any]) -> None:
-        self._writer = writer
+    def __init__(self, writer: "SpoolWriter", labels: dict[str, Any], copier: "Copier | None" = None) -> None:
+        self._writer, self._copier = writer, copier
         self._connection = os.urandom(_ID_BYTES).hex()
         self._labels = labels
         self._lines: dict[Speaker, _Line] = {"client": _Line(), "server": _Line()}
@@ -64,6 +65,8 @@ class Recorder:
     def close(self) -> None:
         self._append({"closed": self._first_to_end or "client"})
         self._writer.flush()
+        if self._copier:
+            self._copier.close()
 
     def _end_line(self, speaker: Speaker) -> None:
         line, self._lines[speaker] = self._lines[speaker], _Line()
@@ -76,7 +79,9 @@ class Recorder:
             place = {"connection": self._connection, "number": self._number}
             meta = {"id": f"{self._connection}-{self._number}", "time": time.time(), **self._labels}
             self._number += 1
-            self._writer.append(Record(KIND, meta | place | more, request, response))
+            self._writer.append(record := Record(KIND, meta | place | more, request, response))
+            if self._copier:
+                self._copier.append(record)
 
 
 def relay(

@@ -59,6 +59,9 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--config", metavar="FILE", type=Path, help="A settings file to take data_dir and environment from."
     )
+    parser.add_argument(
+        "--record", metavar="FILE", type=Path, help="Add each call, redacted, to this call log."
+    )
     parser.add_argument("command", metavar="COMMAND", nargs=argparse.REMAINDER, help="The server to start.")
     options = parser.parse_args(arguments)
     if options.command[:1] == ["--"]:
@@ -111,7 +114,13 @@ def _relay(options: argparse.Namespace, to_server: int, from_server: int) -> Non
         labels |= process_labels() | {key: value for key, value in given.items() if value}
         labels["server"] = options.name or server_name(options.command)
         secrets = {META_KEY: fingerprints(secrets_in([options.command, dict(os.environ)]))}
-        recorder = Recorder(spool_writer(data_dir, options.ship_to), labels | secrets)
+        copier = None
+        if options.record:
+            from toolpulse.capture.stdio.copying import Copier
+
+            pipes = (STDIN, STDOUT, to_server, from_server)
+            copier = Copier(options.record.expanduser(), options.config, pipes, _complain)
+        recorder = Recorder(spool_writer(data_dir, options.ship_to), labels | secrets, copier)
     except Exception as error:
         _complain(f"calls are not recorded: {error}")
         recorder = None

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolpulse.cli.commands.run import Mode, ProxyPort, Workers, next_step
+from toolpulse.cli.commands.run import Mode, ProxyPort, Record, Workers, next_step
 from toolpulse.cli.options import ConfigFile, DataDir, settings_from
 
 if TYPE_CHECKING:
@@ -22,12 +22,14 @@ def capture(
     proxy_port: ProxyPort = None,
     mode: Mode = None,
     workers: Workers = None,
+    record: Record = None,
     data_dir: DataDir = None,
     config: ConfigFile = None,
 ) -> None:
     """Start the proxy alone, and ship its calls to a monitor elsewhere, or to a fleet.
 
     The monitor's ingest token goes in TOOLPULSE_SHIP__TOKEN. While the monitor is away, calls wait here.
+    With --record, no monitor is needed.
 
     \b
     Example:
@@ -42,9 +44,9 @@ def capture(
         typer.echo(
             "ToolPulse is running, without a monitor of its own.\n"
             f"  Proxy      {address.url}\n"
-            f"  Ships to   {settings.ship.url or ', '.join(settings.fleet.servers)}\n"
+            f"  Ships to   {settings.ship.url or ', '.join(settings.fleet.servers) or 'nowhere'}\n"
             f"  Data       {settings.data_dir}\n"
             f"{next_step(address, settings.data_dir if data_dir else None, config)}"
         )
 
-    run_capture(settings, greet)
+    run_capture(settings, greet, record)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from toolpulse.cli.commands.run import Record
 from toolpulse.cli.options import ConfigFile, DataDir
 
 
@@ -17,6 +18,7 @@ def mcp(
     agent: Annotated[str | None, typer.Option(help="The agent that makes the calls.")] = None,
     environment: Annotated[str | None, typer.Option(help="The environment of the calls.")] = None,
     ship_to: Annotated[str | None, typer.Option(metavar="URL", help="A monitor to ship calls to.")] = None,
+    record: Record = None,
     data_dir: DataDir = None,
     config: ConfigFile = None,
 ) -> None:
@@ -27,5 +29,5 @@ def mcp(
     from toolpulse.capture.stdio.wrapper import wrap
 
     flags = {"name": name, "agent": agent, "environment": environment, "data-dir": data_dir, "config": config}
-    flags["ship-to"] = ship_to
+    flags |= {"ship-to": ship_to, "record": record}
     wrap([*(f"--{flag}={value}" for flag, value in flags.items() if value), "--", *command])

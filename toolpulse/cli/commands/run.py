@@ -25,6 +25,9 @@ Mode = Annotated[
 Workers = Annotated[
     int | None, typer.Option("--workers", metavar="N", help="Proxy processes.", show_default="1")
 ]
+Record = Annotated[
+    Path | None, typer.Option("--record", metavar="FILE", help="Add each call, redacted, to this call log.")
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -36,6 +39,7 @@ def run(
     port: WebPort = None,
     mode: Mode = None,
     workers: Workers = None,
+    record: Record = None,
     data_dir: DataDir = None,
     config: ConfigFile = None,
 ) -> None:
@@ -61,7 +65,7 @@ def run(
             f"{next_step(address, settings.data_dir if data_dir else None, config)}"
         )
 
-    run_all(settings, greet)
+    run_all(settings, greet, record)
 
 
 def next_step(address: "ProxyAddress", data_dir: Path | None, config: Path | None) -> str:
