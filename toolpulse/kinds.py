@@ -75,7 +75,6 @@ KINDS: Final = {
     "description": Kind("warning", declared=True),
     # Only from `toolpulse compare`.
     "value": Kind("warning"),
-    "status": Kind("warning"),
     "redirect": Kind("page"),
     # Of probes and agent health.
     "probe_failed": Kind("page", Place.PROBES),

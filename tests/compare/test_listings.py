@@ -49,5 +49,7 @@ def test_a_description_that_always_differs_is_passed_over():
 
 def test_arguments_that_the_old_side_never_declared_are_not_new():
     new = {"name": "find", "inputSchema": {"type": "object", "required": ["q"]}}
-    assert [level for level, _ in changes({"name": "find", "inputSchema": {"$schema": "x"}}, new)] == ["warning"]
+    assert [level for level, _ in changes({"name": "find", "inputSchema": {"$schema": "x"}}, new)] == [
+        "warning"
+    ]
     assert changes(tool("find"), new) == [("page", "the declared argument `q` is now required")]

@@ -162,7 +162,8 @@ def test_a_markdown_document_is_its_sections():
 
 
 def test_labelled_values_run_over_lines_in_any_script():
-    text = "1. Título: uno: dos\n   Año: 1999\n   正文\uff1aa b\nc d\n---\n2. Título: tres\n   Año: 2001\n\nThat is all."
+    text = "1. Título: uno: dos\n   Año: 1999\n   正文\uff1aa b\nc d\n---\n"
+    text += "2. Título: tres\n   Año: 2001\n\nThat is all."
     assert read(text) == (
         "labels",
         [{"Título": "uno: dos", "Año": 1999, "正文": "a b\nc d"}, {"Título": "tres", "Año": 2001}],
