@@ -136,6 +136,22 @@ class Reach(msgspec.Struct, frozen=True):
     seconds: float | None  # the median delay, or None where the volume is too low
 
 
+class LearnedRelation(msgspec.Struct, frozen=True):
+    name: str  # for rules
+    statement: str
+    state: Literal["learning", "watched", "pinned", "broken", "ignored"]
+    held: int
+    checks: int  # in the baseline
+
+
+class Slicing(msgspec.Struct, frozen=True):
+    """One way in which a tool's calls are divided, to be watched apart."""
+
+    by: str  # such as "`market`" or "the agent"
+    values: int
+    calls_dropped: int  # whose value found no room
+
+
 class ToolStatus(msgspec.Struct, kw_only=True):
     """What the monitor knows of one tool, as of its last commit."""
 
@@ -158,4 +174,18 @@ class ToolStatus(msgspec.Struct, kw_only=True):
     divergence: float = 0.0  # the largest KL divergence at the last window's close, in nats
     drift_score: float = 0.0  # the strongest evidence of change over its threshold: 1 raises a finding
     reach: list[Reach] = []
+    relations: list[LearnedRelation] = []
+    relations_dropped: int = 0  # candidates and fields past a limit, in the latest round of learning
+    slices: list[Slicing] = []
+    slices_dropped: int = 0  # arguments and signals past a limit
     rule: dict[str, Any] = {}  # the keys of `[tools.NAME]` that are in force, less those at their defaults
+
+    @property
+    def past_limits(self) -> list[str]:
+        """What found no room among its relations and slices."""
+        losses = {"candidate": (self.relations_dropped, "for relations")}
+        losses["argument or signal"] = (self.slices_dropped, "for slices")
+        losses["call"] = (sum(each.calls_dropped for each in self.slices), "with no slice of their own")
+        return [
+            f"{number:,} {noun}{'s' * (number > 1)} {use}" for noun, (number, use) in losses.items() if number
+        ]

@@ -55,6 +55,7 @@ KINDS: Final = {
     "content_type": Kind("warning"),
     "column_order": Kind("warning"),
     "same_answer": Kind("warning", Place.ANSWERS),
+    "relation": Kind("warning", Place.ANSWERS),
     "enum": Kind("warning", Place.VALUES, aspect="value"),
     "stuck": Kind("warning", Place.VALUES),
     "distribution": Kind("warning", Place.SHIFTS),

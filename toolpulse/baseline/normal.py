@@ -33,8 +33,8 @@ class Baseline:
         self.mature &= ~self.left_out
         self.pinned = np.zeros(len(layout.signals), bool)
         if pin is not None:
-            # A pin fixes the shape for good, but rates only until the tool's own are known.
-            fixed = layout.signals_with(*PINNED)
+            # A pin fixes the shape and the relations for good, but rates only until the tool's own are known.
+            fixed = layout.signals_with(*PINNED, Aspect.RELATION)
             self.pinned = (pin[layout.seen_cell] > 0) & (fixed | ~self.mature)
             self.counts = np.where(self.pinned[layout.signal_of], pin, self.counts)
             self.mature |= self.pinned

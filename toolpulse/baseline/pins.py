@@ -1,6 +1,6 @@
 """A pinned baseline: what a tool should return, in a form that people can review."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Final, Literal
 
 import numpy as np
@@ -9,10 +9,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from toolpulse import paths
 from toolpulse.baseline.frame import left_out
 from toolpulse.baseline.normal import CALLS_TO_LEARN
+from toolpulse.baseline.pinned_relations import FieldPath, PinnedRelation
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.columns import ROW_TRIAL
 from toolpulse.profile.formats import FORMATS
 from toolpulse.profile.layout import Layout
+from toolpulse.profile.relations.learner import BREAK, MOST_RELATIONS, signal_of
 from toolpulse.profile.vocabulary import OTHER, YES, Aspect, Root, Signal, Vocabulary
 from toolpulse.profile.vocabulary import Field as KnownField
 from toolpulse.profile.walk import ENUM_TRIAL
@@ -40,7 +42,6 @@ def _known_answer_format(name: str) -> str:
 AnswerFormat = Annotated[str, AfterValidator(_known_answer_format)]
 Share = Annotated[float, Field(ge=0, le=1)]
 TypeName = Literal["null", "boolean", "number", "string", "array", "object"]
-FieldPath = Annotated[str, AfterValidator(paths.checked)]
 
 
 class _Strict(BaseModel):
@@ -72,6 +73,7 @@ class Pin(_Strict):
     rates: dict[Literal["error", "error_body", "empty", "retry", "error_text", "empty_text"], Share] = {}
     request: dict[FieldPath, PinnedField] = {}
     response: dict[FieldPath, PinnedField] = {}
+    relations: list[PinnedRelation] = Field(default=[], max_length=2 * MOST_RELATIONS)
 
     @property
     def answer_format(self) -> str | None:
@@ -105,6 +107,8 @@ class PinnedCounts:
 def _entries(pin: Pin, vocabulary: Vocabulary) -> Iterator[tuple[Signal, float, dict[str, float]]]:
     for name, rate in pin.rates.items():
         yield vocabulary.call_signal(Aspect(name)), pin.calls, {YES: rate}
+    for each in pin.relations:
+        yield signal_of(vocabulary, each.relation.name, 0.0), each.calls, {BREAK: each.broken}
     for side in SIDES:
         for name, pinned in sorted(getattr(pin, side).items(), key=lambda item: len(paths.parse(item[0]))):
             field = _reach(vocabulary, side, paths.parse(name))
@@ -141,7 +145,13 @@ def _reach(vocabulary: Vocabulary, root: Root, path: paths.Path) -> KnownField |
     return field
 
 
-def pin_from(tool: str, environment: str | None, layout: Layout, counts: Array) -> Pin | None:
+def pin_from(
+    tool: str,
+    environment: str | None,
+    layout: Layout,
+    counts: Array,
+    relations: Sequence[PinnedRelation] = (),
+) -> Pin | None:
     """Round the counts so that a new export of an unchanged tool differs little. None without calls."""
     vocabulary = layout.vocabulary
     counts = counts * ~left_out(layout, counts, counts[layout.seen_cell] > 0)[layout.signal_of]
@@ -201,6 +211,7 @@ def pin_from(tool: str, environment: str | None, layout: Layout, counts: Array) 
         seen = ((field, counts[field.signals[Aspect.TYPE].seen]) for field in typed)
         fields = {field.name or paths.WHOLE_BODY: describe(field, calls) for field, calls in seen if calls}
         document[side] = dict(sorted(fields.items()))
+    document["relations"] = sorted(relations, key=lambda each: each.relation.name)
     return Pin.model_validate(document)
 
 

@@ -41,6 +41,8 @@ class ToolRule(Section):
     """The level of any finding on a field or below it, such as `{"debug" = "ignore"}`."""
     kinds: dict[str, Level] = {}
     """The level of each kind of finding, such as `{latency = "page"}`."""
+    relations: dict[str, Level] = {}
+    """The level of each [relation](relations.md) by its name, such as `{"echoes(date, date)" = "page"}`."""
     shadow: bool | None = None
     """Overrides `detection.shadow`."""
     shape_only: bool = False

@@ -8,6 +8,7 @@ import msgspec
 from toolpulse.baseline.counts import Counts
 from toolpulse.calls import Call
 from toolpulse.detect.recovery import Recovery
+from toolpulse.detect.scope import Scope
 from toolpulse.findings import Finding
 from toolpulse.profile.vocabulary import VOID
 
@@ -26,6 +27,8 @@ class Alarm(msgspec.Struct, kw_only=True):
     detector: str
     finding: Finding
     headline: str = ""  # the summary without its numbers
+    detail: str = ""  # what its latest bad call showed
+    scope: Scope | None = None
     signal: int = VOID
     recovery: Recovery = msgspec.field(default_factory=Recovery)
     position: int = -1  # of the call that set it off, in its profile

@@ -23,6 +23,9 @@ def blame(view: ToolView, alarm: Alarm) -> tuple[Origin, str]:
         return "caller", f"it began with release {listed(releases)}, and no earlier release has shown it"
     if agents := new_agents(view, alarm):
         return "caller", f"it began with the new agent {listed(agents)}, and no other agent has shown it"
+    if (scope := alarm.scope) and scope.dimension.by == "agent" and scope.is_only:
+        names = sorted(scope.labels.values())
+        return "caller", f"only agent {listed(names)} gets it, while the others' calls are normal"
     for noun, shares in (("release", alarm.releases), ("agent", alarm.agents)):
         if names := confined(shares):
             return "caller", f"only {noun} {listed(names)} gets it, while the others' calls are normal"

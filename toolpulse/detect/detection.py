@@ -20,12 +20,14 @@ from toolpulse.baseline.polling import Polling
 from toolpulse.calls import MINUTE, WINDOW, Call
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.detectors import DETECTORS
+from toolpulse.detect.following import follow
 from toolpulse.detect.interface import CallRange, Detector, ToolView
 from toolpulse.detect.late_calls import unsurprising
 from toolpulse.detect.open_alarms import OpenAlarms
 from toolpulse.findings import UNDO_WITHIN, Finding, Report
 from toolpulse.profile.arrays import Array, widened
 from toolpulse.profile.profiler import Profile, Profiler
+from toolpulse.profile.relations.learner import Relations
 from toolpulse.profile.replies import Replies
 from toolpulse.profile.rhythm import Recent, Rhythm
 from toolpulse.profile.vocabulary import VOID, Vocabulary
@@ -53,6 +55,7 @@ class DetectionState(msgspec.Struct):
     rhythm: Rhythm = msgspec.field(default_factory=Rhythm)
     correlation: Correlation = msgspec.field(default_factory=Correlation)
     replies: Replies = msgspec.field(default_factory=Replies)
+    relations: Relations = msgspec.field(default_factory=Relations)
     past: PastChanges = msgspec.field(default_factory=PastChanges)
     polling: Polling = msgspec.field(default_factory=Polling)
     known: KnownOutcomes = msgspec.field(default_factory=KnownOutcomes)
@@ -70,7 +73,11 @@ class Detection:
     ) -> None:
         self.state, self.history = state, history or History()
         self.profiler = Profiler(
-            vocabulary or Vocabulary(), state.rhythm, DEFAULT_MAX_FIELDS, replies=state.replies
+            vocabulary or Vocabulary(),
+            state.rhythm,
+            DEFAULT_MAX_FIELDS,
+            replies=state.replies,
+            relations=state.relations,
         )
         self.detectors = {kind.name: (detectors or {}).get(kind.name) or kind() for kind in DETECTORS}
         self.pinned: PinnedCounts | None = None
@@ -78,6 +85,7 @@ class Detection:
 
     def pin(self, pin: Pin | None) -> None:
         self.pinned = PinnedCounts(pin, self.profiler.vocabulary) if pin else None
+        self.state.relations.pin([each.relation for each in pin.relations] if pin else [])
         self._baseline = None
 
     def profile(self, calls: Sequence[Call]) -> Iterator[Profile]:
@@ -101,7 +109,7 @@ class Detection:
         view = self.view()
         call_range = CallRange(profile, start, stop, widened(state.lifetime, width))
         for alarm in state.alarms:
-            self.detectors[alarm.detector].follow(view, alarm, call_range, -1)
+            follow(self.detectors[alarm.detector], view, alarm, call_range, -1)
         alarms = [a for detector in self.detectors.values() for a in detector.on_calls(view, call_range)]
         reports = OpenAlarms(view, self.detectors).open(alarms, call_range) if alarms else []
         state.correlation.observe(profile, start, stop)
@@ -176,6 +184,8 @@ class Detection:
         assert finding.ended_at is not None
         self._exclude_alarmed()
         alarms = self._open_alarms().take_as_normal(finding.id, finding.ended_at)
+        if alarms and finding.severity != "notice":
+            self.state.relations.relearn()
         if alarms and finding.ending == "accepted":
             self.state.accepted[finding.id] = (finding.ended_at, alarms)
 
@@ -259,6 +269,7 @@ class Detection:
             state.alarms,
             state.polling,
             state.known,
+            state.relations,
         )
 
     def _build_baseline(self) -> Baseline:

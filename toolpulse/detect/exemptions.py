@@ -7,9 +7,11 @@ from toolpulse.baseline.counts import SEEN
 from toolpulse.calls import DAY, HOUR, MINUTE, Severity
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.blame import new_agents
+from toolpulse.detect.detectors import slices
 from toolpulse.detect.detectors.enums import EnumDetector
 from toolpulse.detect.detectors.formats import FormatDetector
 from toolpulse.detect.detectors.rates import RateDetector
+from toolpulse.detect.detectors.relations import RelationDetector
 from toolpulse.detect.detectors.seldom import SeldomDetector, owner
 from toolpulse.detect.detectors.shape import ShapeDetector, was_free_text
 from toolpulse.detect.feed_exemptions import has_run_out, is_new_record, is_odd_record, was_seen_before
@@ -56,6 +58,8 @@ def grade(view: ToolView, alarm: Alarm) -> tuple[Severity, str]:
 
 
 def _worded_by(view: ToolView, alarm: Alarm) -> str:
+    if alarm.detector == slices.SliceDetector.name and alarm.recovery.outcome is not None:
+        return slices.owner(view, alarm).name
     return owner(view.signal(alarm)).name if alarm.detector == SeldomDetector.name else alarm.detector
 
 
@@ -80,7 +84,8 @@ def _is_argument(view: ToolView, alarm: Alarm) -> bool:
 
 def _was_common(view: ToolView, alarm: Alarm) -> bool:
     outcome = alarm.recovery.outcome or SEEN
-    earlier = 0.0 if view.baseline.pinned[alarm.signal] else view.known.peak(view.signal(alarm), outcome)
+    is_own = view.baseline.pinned[alarm.signal] or alarm.scope
+    earlier = 0.0 if is_own else view.known.peak(view.signal(alarm), outcome)
     return alarm.recovery.normal.get(outcome, 0) >= PAGES_BELOW or earlier >= ONCE_COMMON
 
 
@@ -157,5 +162,6 @@ EXEMPTIONS: Final = (
     Exemption("free_text", _is_some_free_text, when_pinned=False),
     Exemption("odd_record", is_odd_record, when_pinned=False),
     Exemption("own_job", _is_own_job, detectors=_SHAPE_OR_FORMAT),
+    Exemption("own_job", _is_own_job, to="notice", detectors=(RelationDetector.name,), when_pinned=False),
     Exemption("recurring", _is_recurring, to="notice", detectors=(), loudest="warning"),
 )

@@ -8,7 +8,8 @@ suffixes are scored. With k hits in n calls, against c in N of the baseline, and
 A burst with h hits adds h / (1 + ρ(h − 1)) to k_eff.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from math import ceil, log
 from typing import ClassVar, Final, NamedTuple
 
@@ -74,9 +75,12 @@ class Score(NamedTuple):
     usual_calls: float
 
 
-def level(rate: float, factor: float) -> float:
+Level = Callable[[float], float]  # `level`, for one signal
+
+
+def level(rate: float, factor: float, least_rise: float = LEAST_RISE) -> float:
     """The rate from which an outcome counts as up."""
-    return min(max(rate + LEAST_RISE, min(factor * rate, (1 + rate) / 2)), 0.999)
+    return min(max(rate + least_rise, min(factor * rate, (1 + rate) / 2)), 0.999)
 
 
 def score(hits: float, calls: float, usual_hits: float, usual_calls: float) -> float:
@@ -108,6 +112,21 @@ class FastTestDetector(Detector):
     def factor(self, signal: Signal) -> float:
         return RISE_FACTOR
 
+    def least_rise(self, view: ToolView, signal: Signal) -> float:
+        return LEAST_RISE
+
+    def tested(self, view: ToolView, call_range: CallRange) -> Array:
+        """A mask of the cells whose hits may begin a series."""
+        cells: Array = self.watched(view) & view.baseline.tested
+        return cells
+
+    def suffices(self, view: ToolView, signal: Signal, series: HitSeries, result: Score) -> bool:
+        """What a subclass asks of a series besides its score."""
+        return True
+
+    def _level(self, view: ToolView, signal: Signal) -> Level:
+        return partial(level, factor=self.factor(signal), least_rise=self.least_rise(view, signal))
+
     def strength(self, time: float) -> float:
         return self.peak[1] if time - self.peak[0] < 2 * WINDOW else 0.0
 
@@ -125,12 +144,12 @@ class FastTestDetector(Detector):
 
     def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
         layout, settled = view.layout, None
-        watched = self.watched(view) & view.baseline.tested
+        watched = self.tested(view, call_range)
         # On a quiet tool, a young series's own calls may make its outcome too common to be watched.
         cells = watched.copy()
         for (number, name), series in self.series_by_outcome.items():
             if series.hits < YOUNG_SERIES and (cell := layout.signals[number].cells.get(name)):
-                cells[cell] = view.baseline.tested[cell]
+                cells[cell] |= view.baseline.tested[cell]
         for cell, hits in call_range.hits(cells.nonzero()[0]):
             signal, outcome = layout.signal(cell), layout.outcomes[cell]
             assert outcome is not None
@@ -154,16 +173,16 @@ class FastTestDetector(Detector):
         may_begin: bool,
     ) -> Alarm | None:
         profile, key = call_range.profile, (signal.id, outcome)
-        rho, factor = float(view.baseline.rho[signal.id]), self.factor(signal)
+        rho, up_from = float(view.baseline.rho[signal.id]), self._level(view, signal)
         usual = self._usual(view, signal, outcome)
         for position, seen in hits:
             series = self.series_by_outcome.get(key)
-            if series is None or not _goes_on(series, seen, factor):
+            if series is None or not _goes_on(series, seen, up_from):
                 if not may_begin:
                     self.series_by_outcome.pop(key, None)
                     return None
                 series = self.series_by_outcome[key] = HitSeries(*usual, seen=seen)
-                _goes_on(series, seen, factor)
+                _goes_on(series, seen, up_from)
             call, beat, time = (
                 profile.calls[position],
                 profile.beats[position],
@@ -197,16 +216,18 @@ class FastTestDetector(Detector):
         return min(rate, 1.0) * calls, calls
 
     def _scan(self, view: ToolView, signal: Signal, outcome: str | int, series: HitSeries) -> Score | None:
-        factor = self.factor(signal)
-        results = [_judge(series, first, 0.0, factor) for first in _suffixes(series)]
+        up_from = self._level(view, signal)
+        results = [_judge(series, first, 0.0, up_from) for first in _suffixes(series)]
         if any(result.score >= result.threshold for result in results):
             windows = np.unique([entry.time // WINDOW * WINDOW for entry in series.entries])
             floor = other_normal_rate(view, signal, outcome, windows)
             forgiving = self.forgives_blips or series.usual_hits > 0
             results = [
-                _judge(series, result.first, floor, factor, without_blip=forgiving)
+                _judge(series, result.first, floor, up_from, without_blip=forgiving)
                 for result in results
-                if result.score >= result.threshold and _is_widespread(view, signal, series, result)
+                if result.score >= result.threshold
+                and _is_widespread(view, signal, series, result)
+                and self.suffices(view, signal, series, result)
             ]
         best = max(results, key=lambda result: result.score / result.threshold, default=None)
         if best is None:
@@ -225,7 +246,7 @@ class FastTestDetector(Detector):
         recovery = alarm.recovery
         recovery.outcome, recovery.level = (
             outcome,
-            level(result.usual_hits / result.usual_calls, self.factor(signal)),
+            self._level(view, signal)(result.usual_hits / result.usual_calls),
         )
         recovery.bad = {outcome: result.hits, SEEN: result.calls}
         recovery.normal = {
@@ -247,10 +268,10 @@ class FastTestDetector(Detector):
         return alarm
 
 
-def _goes_on(series: HitSeries, seen: float, factor: float) -> bool:
+def _goes_on(series: HitSeries, seen: float, up_from: Level) -> bool:
     """Step the CUSUM over the misses since the last hit, and then the hit. False if it fell to zero."""
     usual = min((series.usual_hits + 0.5) / series.usual_calls, 0.99)
-    high = level(usual, factor)
+    high = up_from(usual)
     series.cusum += max(seen - series.seen - 1, 0) * log((1 - high) / (1 - usual))
     if series.cusum < 0:
         return False
@@ -279,7 +300,7 @@ def _suffixes(series: HitSeries) -> Iterator[int]:
         yield 0
 
 
-def _judge(series: HitSeries, first: int, floor: float, factor: float, without_blip: bool = False) -> Score:
+def _judge(series: HitSeries, first: int, floor: float, up_from: Level, without_blip: bool = False) -> Score:
     start = series.entries[first]
     hits = series.hits - start.hits
     calls = max(series.seen - start.seen + 1, hits)
@@ -288,7 +309,7 @@ def _judge(series: HitSeries, first: int, floor: float, factor: float, without_b
     worth = (series.weight - start.weight) / hits
     blip_hits, blip_calls = _worst_blip(series, first) if without_blip else (0, 0.0)
     k, n = hits - blip_hits, max(calls - blip_calls, hits - blip_hits)
-    up = k > 0 and k / n >= level(usual_hits / usual_calls, factor)
+    up = k > 0 and k / n >= up_from(usual_hits / usual_calls)
     value = score(k, n, usual_hits, usual_calls) * worth if up else 0.0
     return Score(value, SEEN_SCORE if usual_hits else NEW_SCORE, first, hits, calls, usual_hits, usual_calls)
 

@@ -20,6 +20,7 @@ from toolpulse.findings import Finding
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import Profile
+from toolpulse.profile.relations.learner import Relations
 from toolpulse.profile.rhythm import Rhythm
 from toolpulse.profile.vocabulary import VOID, Field, Signal
 from toolpulse.wording import percent
@@ -44,6 +45,7 @@ class ToolView:
     alarms: list[Alarm]
     polling: Polling
     known: KnownOutcomes
+    relations: Relations
 
     @property
     def layout(self) -> Layout:

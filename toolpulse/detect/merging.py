@@ -28,6 +28,7 @@ _FOLLOW_FROM_A_REPLY: Final = {
     *_TEXT_KINDS,
     *_VALUE_KINDS,
     "same_answer",
+    "relation",
     "error_body",
     "empty_rate",
 }

@@ -1,6 +1,6 @@
 """A tool's open alarms: how they become findings, and when those no longer hold."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,6 +12,7 @@ from toolpulse.calls import HOUR, Severity
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.blame import blame, confined
 from toolpulse.detect.exemptions import grade
+from toolpulse.detect.following import follow
 from toolpulse.detect.interface import CallRange, Detector, ToolView
 from toolpulse.detect.merging import merge
 from toolpulse.detect.recovery import HEALING_TIME, PAUSE_FACTOR
@@ -48,7 +49,7 @@ class OpenAlarms:
         )
         alarms = _without_repeats(alarms, view.alarms)
         for position, together in groupby(alarms, key=lambda alarm: alarm.position):
-            new = list(together)[: max(0, MOST_ALARMS - len(view.alarms))]
+            new = _without_twins(view.alarms, together)[: max(0, MOST_ALARMS - len(view.alarms))]
             for alarm in new:
                 self._prepare(alarm)
                 if call_range:
@@ -63,7 +64,7 @@ class OpenAlarms:
             ]
         if call_range:
             for alarm in alarms:
-                self.detectors[alarm.detector].follow(view, alarm, call_range, alarm.position)
+                follow(self.detectors[alarm.detector], view, alarm, call_range, alarm.position)
         return reports
 
     def close_window(self, start: float, end: float) -> list[Report]:
@@ -101,7 +102,8 @@ class OpenAlarms:
                 recovery = alarm.recovery
                 outcomes = [name for name, share in recovery.normal.items() if share >= USUAL_SHARE]
                 outcomes += [] if recovery.outcome is None else [recovery.outcome]
-                normal = NewNormal(alarm.signal, alarm.finding.onset, time, recovery.current, outcomes)
+                counts = alarm.scope.whole if alarm.scope else recovery.current
+                normal = NewNormal(alarm.signal, alarm.finding.onset, time, counts, outcomes)
                 self.view.past.normals.append(normal)
         return alarms
 
@@ -138,7 +140,15 @@ class OpenAlarms:
 
     def _report(self, alarm: Alarm, time: float, calls: int, ending: Ending | None = None) -> Report:
         view, finding, recovery = self.view, alarm.finding, alarm.recovery
+        if where := finding.evidence.pop("where", None):
+            finding.summary = finding.summary.replace(f", {where}", "")
         self.detectors[alarm.detector].describe(view, alarm)
+        if alarm.scope:  # it goes with the claim, before any evidence
+            where = finding.evidence["where"] = alarm.scope.phrase
+            claim, *evidence = (
+                finding.summary.partition(": it held") if finding.kind == "relation" else [finding.summary]
+            )
+            finding.summary = f"{claim}, {where}{''.join(evidence)}"
         if reply := finding.evidence.get("reply"):
             finding.summary += f": “{reply}”"
         finding.agents = alarm.hit_agents
@@ -165,6 +175,18 @@ def _without_repeats(alarms: list[Alarm], known: list[Alarm]) -> list[Alarm]:
         or alarm.recovery.outcome is None
         or firsts[alarm.signal, alarm.recovery.outcome] is alarm
     ]
+
+
+def _without_twins(earlier: list[Alarm], alarms: Iterable[Alarm]) -> list[Alarm]:
+    """The test of a slice and that of the whole tool may find one change in one range of calls."""
+    new: list[Alarm] = []
+    for alarm in alarms:
+        about = (alarm.signal, alarm.recovery.outcome)
+        if not any(
+            (a.scope or alarm.scope) and (a.signal, a.recovery.outcome) == about for a in earlier + new
+        ):
+            new.append(alarm)
+    return new
 
 
 def _awaits_its_agents(alarm: Alarm) -> bool:

@@ -75,6 +75,8 @@ def _paths(finding: Finding) -> Iterable[paths.Path]:
 
 
 def _level(rule: ToolRule, finding: Finding, path: paths.Path) -> Level:
+    if by_name := rule.relations.get(finding.evidence.get("relation", "")):
+        return by_name
     enclosing = [(paths.parse(field), level) for field, level in rule.fields.items()]
     enclosing = [(outer, level) for outer, level in enclosing if paths.contains(outer, path)]
     if enclosing:

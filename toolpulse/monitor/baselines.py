@@ -57,6 +57,8 @@ def pin_text(pin: Pin) -> str:
         if key in SIDES:
             lines = ",\n".join(f"    {_json(name)}: {_json(field)}" for name, field in value.items())
             text = f"{{\n{lines}\n  }}"
+        elif key == "relations":
+            text = "[\n" + ",\n".join(f"    {_json(relation)}" for relation in value) + "\n  ]"
         entries.append(f"  {_json(key)}: {text}")
     return "{\n" + ",\n".join(entries) + "\n}\n"
 

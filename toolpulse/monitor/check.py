@@ -52,6 +52,7 @@ def check(
                 by_tool[call.tool, call.environment].append(call)
         for (tool, environment), calls in by_tool.items():
             checker.check(tool, environment, calls)
+    checker.judge_relations()
     return sorted(checker.results.values(), key=lambda result: result.tool)
 
 
@@ -79,30 +80,41 @@ class _Checker:
         )
         for call in calls:
             for breach in call.breaches:
-                self._note(result, call, breach, "contract")
+                self._note(result, call.time, breach, "contract")
         if pin:
             if (tool, environment) not in self._conformance:
                 self._conformance[tool, environment] = Conformance(
                     pin, self.rules.policy.rule(tool).shape_only
                 )
             for call, breach in self._conformance[tool, environment].breaches(calls):
-                self._note(result, call, breach, "baseline")
+                self._note(result, call.time, breach, "baseline")
 
-    def _note(self, result: ToolResult, call: Call, breach: Breach, against: str) -> None:
+    def judge_relations(self) -> None:
+        """A relation is judged on all of the calls together."""
+        for (tool, _), conformance in self._conformance.items():
+            for relation, found in conformance.relations.items():
+                if breach := found.breach:
+                    for time in found.breaks:
+                        self._note(self.results[tool], time, breach, "baseline", relation.name)
+
+    def _note(
+        self, result: ToolResult, time: float, breach: Breach, against: str, relation: str = ""
+    ) -> None:
         if breach not in result.violations:
             as_finding = Finding(
                 id="",
-                tool=call.tool,
-                kind=against,
+                tool=result.tool,
+                kind="relation" if relation else against,
                 side=breach.side,
                 field=breach.field,
                 severity="page",
-                onset=call.time,
-                detected_at=call.time,
+                onset=time,
+                detected_at=time,
                 summary=breach.rule,
+                evidence={"relation": relation},
             )
             severity = self.rules.policy.severity(as_finding)
             if severity is None or (len(result.violations) >= MOST_VIOLATIONS and result.failed):
                 return
-            result.violations[breach] = Violation(breach, against, severity == "page", call.time)
+            result.violations[breach] = Violation(breach, against, severity == "page", time)
         result.violations[breach].calls += 1

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Final
 
 import msgspec
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from toolpulse.baseline.pins import Pin
@@ -23,9 +24,10 @@ from toolpulse.decode.openapi.operations import Apis
 from toolpulse.detect.phrases import listed
 from toolpulse.detect.reach import KIND_OF
 from toolpulse.errors import ToolPulseError
-from toolpulse.findings import Reach
+from toolpulse.findings import LearnedRelation, Reach
 from toolpulse.incidents.policy import Policy
 from toolpulse.kinds import KINDS
+from toolpulse.profile.relations.registry import RELATION_KINDS
 from toolpulse.readers.contracts import answer_breaches
 from toolpulse.readers.learning import ToolFormat
 from toolpulse.readers.registry import TITLES
@@ -71,6 +73,12 @@ class Rules:
 def is_ignored(reach: Reach, rule: dict[str, Any]) -> bool:
     """Whether a tool's settings in force would drop the finding of that break."""
     return bool(rule.get("ignore")) or rule.get("kinds", {}).get(KIND_OF.get(reach.change)) == "ignore"
+
+
+def as_ruled(relation: LearnedRelation, rule: dict[str, Any]) -> LearnedRelation:
+    """It is listed as ignored if a tool's settings in force would drop its finding."""
+    level = rule.get("relations", {}).get(relation.name, rule.get("kinds", {}).get("relation"))
+    return replace(relation, state="ignored") if rule.get("ignore") or level == "ignore" else relation
 
 
 def load_rules(settings: Settings, *, strict: bool = False) -> Rules:
@@ -133,6 +141,12 @@ def unknown_kinds(settings: Settings) -> list[str]:
             near = get_close_matches(name, KINDS, 1)
             hint = f"Did you mean {near[0]!r}?" if near else f"The kinds are: {', '.join(KINDS)}."
             problems.append(f"tools.{tool}.kinds: no finding has the kind {name!r}. {hint}")
+        for name in sorted(rule.relations):
+            if name.partition("(")[0] not in RELATION_KINDS or not name.endswith(")"):
+                problems.append(
+                    f"tools.{tool}.relations: {name!r} is not the name of a relation. "
+                    "`toolpulse schema TOOL` lists the names, such as 'echoes(date, date)'."
+                )
     return problems
 
 

@@ -8,17 +8,20 @@ import msgspec
 import numpy as np
 
 from toolpulse import paths
+from toolpulse.baseline.pinned_relations import PinnedRelation
 from toolpulse.baseline.pins import Pin, pin_from
 from toolpulse.calls import DAY, HOUR, WINDOW, Call, Side
 from toolpulse.contracts import Check
 from toolpulse.detect.detection import Detection, call_ranges
 from toolpulse.detect.detectors.divergence import DivergenceDetector
+from toolpulse.detect.detectors.relations import FEWEST_CHECKS, holding, listing
+from toolpulse.detect.detectors.slices import SliceDetector
 from toolpulse.detect.reach import reach, still_needed
 from toolpulse.findings import Reach, Report, ToolStatus
 from toolpulse.incidents.lifecycle import Lifecycle
 from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.rows import Rows
-from toolpulse.monitor.rules import Rules, apply_contracts, is_ignored
+from toolpulse.monitor.rules import Rules, apply_contracts, as_ruled, is_ignored
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.schemas import WindowSchema
@@ -122,7 +125,13 @@ class Tool:
     def learned_pin(self, environment: str | None) -> Pin | None:
         """Its healthy traffic. What is under an open finding is left out, so a break is never pinned."""
         counts = self.detection.healthy_counts()
-        return pin_from(self.name, environment, self.detection.profiler.layout, counts)
+        view = self.detection.view()
+        relations = [
+            PinnedRelation.of(relation, checks, breaks)
+            for relation, _, checks, breaks in holding(view, counts)
+            if checks >= FEWEST_CHECKS
+        ]
+        return pin_from(self.name, environment, view.layout, counts, relations)
 
     def inherit(self, other: Usage) -> None:
         usage = self.usage
@@ -166,6 +175,9 @@ class Tool:
         divergence = detection.detectors[DivergenceDetector.name]
         assert isinstance(divergence, DivergenceDetector)
         open_divergences = [alarm.finding.evidence.get("divergence", 0.0) for alarm in detection.state.alarms]
+        slicer = detection.detectors[SliceDetector.name]
+        assert isinstance(slicer, SliceDetector)
+        slices, slices_dropped = slicer.listing()
         return ToolStatus(
             tool=self.name,
             environment=self.environment,
@@ -187,6 +199,10 @@ class Tool:
             drift_score=max(strength, 1.0) if detection.state.alarms else min(strength, 0.99),
             reach=[each for each in self._reach[1] if not is_ignored(each, self._rule)],
             rule=self._rule,
+            relations=[as_ruled(each, self._rule) for each in listing(view)],
+            relations_dropped=detection.state.relations.dropped,
+            slices=slices,
+            slices_dropped=slices_dropped,
         )
 
     def _add_windows(self, profile: Profile, windows: Array, rows: Rows) -> None:

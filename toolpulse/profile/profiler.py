@@ -13,6 +13,7 @@ from toolpulse.profile.answers import Contents, contents, is_error_body
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.privacy import without_people
+from toolpulse.profile.relations.learner import Relations
 from toolpulse.profile.replies import Replies, Reply
 from toolpulse.profile.rhythm import Beat, Rhythm
 from toolpulse.profile.statuses import tally_statuses
@@ -60,9 +61,10 @@ class Profiler:
         max_fields: int,
         shape_only: bool = False,
         replies: Replies | None = None,
+        relations: Relations | None = None,
     ) -> None:
         self.vocabulary, self.rhythm, self.replies = vocabulary, rhythm, replies or Replies()
-        self.max_fields, self.shape_only = max_fields, shape_only
+        self.max_fields, self.shape_only, self.relations = max_fields, shape_only, relations
         self._layout = Layout(vocabulary)
         self._last_samples: dict[int, tuple[float, float]] = {}  # actual values, so never saved
 
@@ -149,6 +151,13 @@ class Profiler:
         signal = self.vocabulary.call_signal(Aspect.TRAFFIC)
         given |= {signal.seen: 1} | {self.vocabulary.cell(signal, name): row for name, row in traffic.items()}
 
+        if self.relations:
+            answers = (sound & ~blank).tolist()
+            checked = self.relations.follow(
+                self.vocabulary, calls, beats, answers, texts.fields, self.shape_only
+            )
+            given |= {cell: np.bincount(at, minlength=len(calls)) for cell, at in checked.items()}
+
         items = tally.items(self._last_samples)
         layout = self.layout
         counts = _weigh(items, layout)
@@ -210,7 +219,7 @@ def _without_repeats(counts: Array, layout: Layout, beats: list[Beat], shapes: A
             beat.chain.shape = shape or beat.chain.shape
     if not repeats:
         return counts
-    always = layout.signals_with(Aspect.RETRY, Aspect.TRAFFIC)[layout.signal_of]
+    always = layout.signals_with(Aspect.RETRY, Aspect.TRAFFIC, Aspect.RELATION)[layout.signal_of]
     evidence = counts.copy()
     evidence[:, repeats] *= always[:, None] | (layout.in_response[layout.signal_of][:, None] & changed)
     return evidence

@@ -15,6 +15,7 @@ from toolpulse.calls import DAY, HOUR, MINUTE, RETRY_WITHIN, UNKNOWN, Call
 
 CHAIN_CUT: Final = MINUTE  # so that a polled tool is still sampled
 VARIED_CHAIN_CUT: Final = 10 * MINUTE  # so that one poller can't outweigh a tool's varied traffic
+RUN_GAP: Final = 5 * MINUTE
 BURST_GAP: Final = 2 * MINUTE
 BURST_CUT: Final = 10 * MINUTE
 BURST_CALLS: Final = 20
@@ -57,6 +58,7 @@ class Chain(msgspec.Struct, array_like=True, gc=False):
     last: float
     retried: bool = False
     shape: int = 0
+    run: int = 1  # its calls, with those of the chains that it carries on after a cut
 
 
 class Burst(msgspec.Struct, array_like=True, gc=False):
@@ -78,6 +80,7 @@ class Beat(msgspec.Struct, frozen=True, gc=False):
     request: int | None
     chain: Chain | None
     caller: int = 0  # a hash of its agent and session
+    run: int = 0  # its place among the repeats of its request, from 1
 
 
 LONE: Final = Beat(True, False, 0, 0, 0.0, True, None, None)
@@ -115,7 +118,7 @@ class Rhythm(msgspec.Struct):
             _first_seen(self.releases, call.release, time)
         request = _request_hash(call)
         burst = self.bursts.get(caller)
-        chain = None
+        chain, run = None, 0
         if request is not None:
             key = caller << 32 | request
             chain = self.chains.get(key)
@@ -126,9 +129,12 @@ class Rhythm(msgspec.Struct):
                 else time - chain.start <= CHAIN_CUT and pause <= RETRY_WITHIN
             ):
                 retry = not chain.retried and pause <= RETRY_WITHIN
-                chain.last, chain.retried = time, True
-                return Beat(False, retry, burst.id if burst else 0, 0, 0.0, settled, request, chain, caller)
-            chain = Chain(time, time, retried=pause <= RETRY_WITHIN)  # what goes on past the cut is polling
+                chain.last, chain.retried, chain.run = time, True, chain.run + 1
+                number = burst.id if burst else 0
+                return Beat(False, retry, number, 0, 0.0, settled, request, chain, caller, chain.run)
+            run = chain.run + 1 if chain and pause <= RUN_GAP else 1
+            # What goes on past the cut is polling.
+            chain = Chain(time, time, retried=pause <= RETRY_WITHIN, run=run)
             self.chains.put(key, chain, time, MOST_OPEN, VARIED_CHAIN_CUT)
             self._note_request(request)
         if (
@@ -140,7 +146,8 @@ class Rhythm(msgspec.Struct):
             self.last_burst += 1
             burst = Burst(self.last_burst, time, time)
             self.bursts.put(caller, burst, time, MOST_OPEN, BURST_CUT)
-        beat = Beat(True, False, burst.id, burst.size, time - burst.last, settled, request, chain, caller)
+        wait = time - burst.last
+        beat = Beat(True, False, burst.id, burst.size, wait, settled, request, chain, caller, run)
         burst.last = time
         burst.size += 1
         return beat

@@ -66,6 +66,7 @@ class Aspect(StrEnum):
     LATENCY = "latency"
     ANSWER_STEP = "answer_step"
     TRAFFIC = "traffic"
+    RELATION = "relation"  # of a field of the call, which is named after the relation
 
 
 SHAPE: Final = (Aspect.TYPE, Aspect.PRESENCE, Aspect.FORMAT)
@@ -143,7 +144,7 @@ class Vocabulary(msgspec.Struct, dict=True):
         if not self.fields:
             self.fields += [Field(number, root, (), None, 0.0) for number, root in enumerate(ROOTS)]
             self.signals.append(Signal(VOID, 0, Aspect.TRAFFIC, self._new_cell()))
-        self.live_fields = sum(field.retired is None for field in self.fields) - len(ROOTS)
+        self.live_fields = sum(f.retired is None and f.root != "call" for f in self.fields[len(ROOTS) :])
         if self.format.name is None and self.root("response").children:
             self.format.settle(JSON)  # learned before formats were
 
@@ -156,7 +157,7 @@ class Vocabulary(msgspec.Struct, dict=True):
         field.masked = parent.masked
         self.fields.append(field)
         parent.children[segment] = field
-        self.live_fields += 1
+        self.live_fields += parent.root != "call"
         self.version += 1
         return field
 
@@ -165,7 +166,7 @@ class Vocabulary(msgspec.Struct, dict=True):
         del self.fields[field.parent].children[field.path[-1]]
         for gone in (field, *field.descendants()):
             gone.retired = time
-            self.live_fields -= 1
+            self.live_fields -= gone.root != "call"
         self.version += 1
 
     def drop(self, field: Field, time: float) -> None:

@@ -14,6 +14,7 @@ from toolpulse.cli.stored import BIN_DIGITS, has_data, no_data, print_nothing
 from toolpulse.errors import ToolPulseError
 
 if TYPE_CHECKING:
+    from toolpulse.findings import ToolStatus
     from toolpulse.store.queries.shapes import FieldStats
 
 RANGE_UNITS: Final = {"number": "", "length": " characters", "count": " items"}
@@ -36,16 +37,18 @@ def schema(
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
-    """Show a tool's fields, by default over its last 7 days of calls.
+    """Show a tool's fields, by default over its last 7 days of calls, and the relations that it has learned.
 
     --json includes the JSON Schemas of its requests and answers.
 
     Example: toolpulse schema external_search --since 2h
     """
+    from toolpulse.store.documents import tool_document
     from toolpulse.store.queries import periods
     from toolpulse.store.queries.diff import sample
     from toolpulse.store.queries.reader import Reader
     from toolpulse.store.queries.scope import Period, find_subject
+    from toolpulse.store.sqlite import tools
 
     settings = settings_from(config, data_dir)
     start, end = parse_range(since, until)
@@ -59,6 +62,7 @@ def schema(
         end = last if end is None else end
         start = max(end - periods.BASELINE_SPAN, first) if start is None else start
         seen = sample(reader, subject, Period(start, end))
+        status = tools.load(reader.db, *subject)
     if not seen.rates.calls:
         raise ToolPulseError(
             f"{subject.tool!r} has no calls in that range. It has some from {output.moment(first)} "
@@ -66,7 +70,8 @@ def schema(
         )
     if as_json:
         fields = [stats.document() for stats in seen.fields]
-        return output.print_json(subject._asdict() | seen.document() | {"fields": fields})
+        learned = {key: tool_document(status)[key] if status else [] for key in ("relations", "slices")}
+        return output.print_json(subject._asdict() | seen.document() | {"fields": fields} | learned)
     calls = wording.count(seen.rates.calls, "call")
     output.say(
         output.text(subject.tool, "bold"), f": {calls}, {output.moment(start)} to {output.moment(end)}"
@@ -79,7 +84,25 @@ def schema(
             )
         else:
             output.say(f"No {side} body was profiled.")
+    if status:
+        _print_learned(status)
     return None
+
+
+def _print_learned(status: "ToolStatus") -> None:
+    if status.relations:
+        output.say()
+        rows = ((r.statement, r.state, f"{r.held:,} of {r.checks:,}", r.name) for r in status.relations)
+        output.print_table(("Relation", "State", "Held in", "Name"), rows, right=("Held in",))
+    if status.slices:
+        output.say()
+        output.say(
+            "Sliced by ",
+            ", ".join(f"{s.by} ({wording.count(s.values, 'value')})" for s in status.slices),
+            ".",
+        )
+    for loss in status.past_limits:
+        output.say(f"Past a limit: {loss}.")
 
 
 def _row(stats: "FieldStats") -> tuple[str, ...]:

@@ -156,6 +156,7 @@ def _print_losses(counts: dict[str, dict[str, float]], statuses: list["ToolStatu
         if value
     ]
     losses += [f"{s.tool}: {_past_cap(s.fields_dropped)}" for s in statuses if s.fields_dropped]
+    losses += [f"{s.tool}: {loss}" for s in statuses for loss in s.past_limits]
     if losses:
         output.say()
         output.say("Left out", style="bold")

@@ -10,9 +10,11 @@ from toolpulse.detect.detectors.divergence import DivergenceDetector
 from toolpulse.detect.detectors.enums import EnumDetector
 from toolpulse.detect.detectors.formats import FormatDetector
 from toolpulse.detect.detectors.rates import RateDetector
+from toolpulse.detect.detectors.relations import RelationDetector
 from toolpulse.detect.detectors.seldom import SeldomDetector
 from toolpulse.detect.detectors.shape import ShapeDetector
 from toolpulse.detect.detectors.silence import SilenceDetector
+from toolpulse.detect.detectors.slices import SliceDetector
 from toolpulse.detect.detectors.status import StatusDetector
 from toolpulse.detect.detectors.steps import StepDetector
 from toolpulse.detect.detectors.stuck import StuckDetector
@@ -30,6 +32,8 @@ DETECTORS: Final[tuple[type[Detector], ...]] = (
     TextDetector,
     EnumDetector,
     ColumnOrderDetector,
+    RelationDetector,
+    SliceDetector,
     StuckDetector,
     DivergenceDetector,
     StepDetector,
