@@ -6,11 +6,12 @@ These names are the whole Python API. They load on first use, and need only the 
 TYPE_CHECKING = False  # importing `typing` would be most of the cost of importing this package
 if TYPE_CHECKING:
     from toolpulse.capture.sdk.decorator import tool
-    from toolpulse.capture.sdk.hooks import Cancelled, Middleware, Stopped, ToolCall, listen, use
+    from toolpulse.capture.sdk.hooks import Blocked, Cancelled, Middleware, Stopped, ToolCall, listen, use
     from toolpulse.capture.sdk.recording import configure, flush
     from toolpulse.capture.sdk.scope import context, headers
 
 __all__ = [
+    "Blocked",
     "Cancelled",
     "Middleware",
     "Stopped",

@@ -99,6 +99,12 @@ class Call(msgspec.Struct, kw_only=True, gc=False):
     parses: dict[str, Parsed] | None = None  # by reader, where a fleet's sender has masked the text itself
     reading: Reading | None = None  # None for JSON from a JSON tool
 
+    shield: str | None = None  # "repaired" or "blocked"; `response` is still what the tool sent
+    shield_skipped: str | None = None  # why a rule let it through
+    signs: str | None = None  # see `detect.signs`; None until it has been tested
+    read_only: bool = False  # as its MCP server declares; not stored
+    output_schema: Any = None  # likewise
+
     @property
     def answer(self) -> Any:
         """The structure that was read from the response, or else the response."""

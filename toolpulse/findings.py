@@ -20,6 +20,39 @@ Ending = Literal["healed", "accepted", "adopted", "retired"]
 Origin = Literal["tool", "caller", "unclear"]
 
 
+ShieldMode = Literal["off", "repair", "block"]
+
+
+class Shielding(msgspec.Struct):
+    """What the shield does about one finding, and what it could do."""
+
+    mode: ShieldMode = "off"  # in effect
+    switch: ShieldMode | None = None  # that a person chose, which wins over the settings
+    own_rules: list[str] = []  # that the person gave
+    steps: list[str] = []  # of its repair, if it has one
+    before: str = ""  # part of an answer, redacted
+    after: str = ""
+    can_block: bool = False
+    notes: list[str] = []  # why it does no more
+    repaired: int = 0
+    blocked: int = 0
+
+
+class IncidentShield(msgspec.Struct, kw_only=True):
+    """The same for all of an incident's findings."""
+
+    mode: ShieldMode
+    proposed: ShieldMode  # the least that keeps the break from agents, or "off" if nothing would help
+    can_block: bool
+    steps: list[str]
+    before: str
+    after: str
+    notes: list[str]
+    repaired: int
+    blocked: int
+    summary: str  # empty if it has never been up
+
+
 class Finding(msgspec.Struct, kw_only=True):
     """One thing that changed about one tool."""
 
@@ -53,6 +86,8 @@ class Finding(msgspec.Struct, kw_only=True):
     exemption: str = ""  # why it is quieter than its kind
     muted: bool = False
     shadow: bool = False  # its tool is in shadow mode
+    signs: list[str] = []  # a call shows it if it has one of these; see `detect.signs`
+    shield: Shielding | None = None
 
     @property
     def revision(self) -> str:
@@ -113,6 +148,7 @@ class Incident(msgspec.Struct, kw_only=True):
     agents: list[str] = []
     sql: str = ""  # a query to start digging with
     shadow: bool = False  # recorded, never sent
+    shield: IncidentShield | None = None
     findings: list[Finding] = []
 
     @property
@@ -178,6 +214,8 @@ class ToolStatus(msgspec.Struct, kw_only=True):
     relations_dropped: int = 0  # candidates and fields past a limit, in the latest round of learning
     slices: list[Slicing] = []
     slices_dropped: int = 0  # arguments and signals past a limit
+    repaired: int = 0  # answers, by the shield, from the tool's first call
+    blocked: int = 0
     rule: dict[str, Any] = {}  # the keys of `[tools.NAME]` that are in force, less those at their defaults
 
     @property

@@ -24,6 +24,7 @@ def test_an_exchange_becomes_a_call():
         request={"q": "tides", "api_key": "REDACTED"},
         response={"hits": [1]},
         media_type="application/json",
+        is_plain_http=True,
     )
 
 

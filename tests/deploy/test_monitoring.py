@@ -79,7 +79,7 @@ def watched(tmp_path_factory):
     ):
 
         def has_traffic():
-            tools.save(db, [stored.status(calls=int(time.time() * 10))])
+            tools.save(db, [stored.status(calls=(calls := int(time.time() * 10)), timed=calls)])
             return query(client, "rate(toolpulse_calls_total[1m]) > 0")
 
         wait_for(has_traffic, PATIENCE_SECONDS)

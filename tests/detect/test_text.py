@@ -86,7 +86,9 @@ def test_a_login_wall_is_quoted_without_its_markup():
 
 def test_a_listing_that_is_always_asked_for_alike_is_no_status_message():
     def files(rng, _):
-        return "\n".join(f"rw root {rng.randrange(999)} Jul 3 a{n}.txt" for n in range(rng.randint(1, 3)))
+        return "\n".join(
+            f"-rw-r--r-- 1 root {rng.randrange(999)} Jul 3 a{n}.txt" for n in range(rng.randint(1, 3))
+        )
 
     assert only_finding(run(sessions(files, 40, {30: refusal}, request=lambda *_: {}))).severity == "page"
 

@@ -42,9 +42,12 @@ def test_it_prints_the_page_and_says_what_is_simulated(demo):
     assert "The vendor sent 8 results, the agent got 0" in demo.stdout
     assert demo.stderr == ""
     assert "Traceback" not in (demo.data_dir / "demo.log").read_text()
-    assert rows(demo.data_dir, "SELECT tool FROM incidents WHERE severity = 'page'") == [("demo_search",)]
+    assert "The same agent gets its 8 results again" in demo.stdout
+    assert "[CRITICAL] demo_notes/search_notes: `[*].From` was renamed to `[*].Author`" in demo.stdout
+    paged = rows(demo.data_dir, "SELECT tool FROM incidents WHERE severity = 'page' ORDER BY paged_at")
+    assert paged == [("demo_search",), ("demo_notes/search_notes",)]
     sources = rows(demo.data_dir, "SELECT DISTINCT source FROM calls")
-    assert sorted(sources) == [("log",), ("proxy",), ("sdk",)]
+    assert sorted(sources) == [("log",), ("mcp_stdio",), ("proxy",), ("sdk",)]
 
 
 def test_it_ignores_the_users_own_settings(demo):
@@ -75,7 +78,9 @@ def test_a_second_run_replaces_the_first_and_can_stay_up(demo, tmp_path):
             process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
     wait_for(lambda: not any(map(is_running, started)))
-    assert rows(folder, "SELECT id FROM incidents WHERE severity = 'page'") == [(page["dedup_key"],)]
+    assert rows(folder, "SELECT id FROM incidents WHERE severity = 'page' ORDER BY paged_at") == [
+        (printed[name]["dedup_key"],) for name in ("page", "text_page")
+    ]
 
 
 def test_stopping_it_midway_leaves_no_process(tmp_path):
@@ -105,7 +110,7 @@ def test_each_cookbook_query_returns_what_the_page_says(demo):
     bad_calls = int(re.search(r"100% of (\d+) calls", fact("Changes"))[1])
     week_ago = since - timedelta(days=6.9)
 
-    finding = ask("What is open?")[0]
+    finding = next(row for row in ask("What is open?") if incident in row.values())
     assert [*finding.values()][:-1] == [
         incident,
         "page",
@@ -138,14 +143,12 @@ def test_each_cookbook_query_returns_what_the_page_says(demo):
     assert {row["agent"] for row in hit} >= set(fact("Agents").split(", "))
     assert sum(row["bad_calls"] for row in hit) == new["calls"]
 
-    assert [(row["vendor_sent"], row["agent_got"]) for row in ask("What did the agent get?")] == [
-        (8, 3),
-        (8, 0),
-    ]
+    got = [(row["vendor_sent"], row["agent_got"]) for row in ask("What did the agent get?")]
+    assert sorted(got) == [(8, 0), (8, 8)]
 
     wrapper_before, wrapper_since, wire_before, wire_since = ask("How much does it hurt?")
-    assert wrapper_before["empty_percent"] < 5 and wrapper_since["empty_percent"] == 100
-    assert wire_before["retry_percent"] < 5 and wire_since["retry_percent"] > 25
+    assert wrapper_before["empty_percent"] < 5 and wrapper_since["empty_percent"] > 5
+    assert wire_before["retry_percent"] < 5 and wire_since["retry_percent"] > wire_before["retry_percent"]
     assert wire_since["error_percent"] == 0
 
     callers = ask("Was it our own release?")
@@ -155,7 +158,7 @@ def test_each_cookbook_query_returns_what_the_page_says(demo):
     [errors] = ask("Which errors are normal?")
     assert errors["status"] == 503 and time(errors["last_call"]) < since
 
-    [detection] = ask("How long did detection take?")
-    assert detection["id"] == incident and detection["seconds_to_page"] > 0
+    [detection] = [row for row in ask("How long did detection take?") if row["id"] == incident]
+    assert detection["seconds_to_page"] > 0
     assert 1 < detection["bad_calls"] <= bad_calls and detection["baseline_calls"] > 3000
     assert queries == {}, "each query needs a check"

@@ -12,6 +12,7 @@ from benchmarks.cluster import until
 from tests.support import probing
 from tests.support.demo import rows
 from tests.support.fleet import (
+    SENDERS,
     TOOLS,
     Fleet,
     rank_as_text,
@@ -25,6 +26,7 @@ from tests.support.shipping import spool
 from tests.support.upstream import Upstream
 from toolpulse.monitor.live import Live
 from toolpulse.monitor.monitor import open_monitor
+from toolpulse.shield import book
 from toolpulse.store import state
 from toolpulse.store.sqlite import probes
 
@@ -61,6 +63,7 @@ def test_fleet_raises_what_one_monitor_raises_and_any_node_shows_and_changes_it(
         nodes = fleet.start_monitors()
         same_incidents_as_one_monitor(fleet, nodes)
         same_pages_and_metrics_on_every_node(fleet, nodes)
+        the_shield_reaches_every_sender(fleet, nodes)
         mute_and_accept_on_the_other_node(fleet, nodes)
         baselines_and_purge_from_any_node(fleet, nodes)
         a_stopped_monitor_hands_over_and_its_folder_is_no_store(fleet, nodes)
@@ -107,6 +110,15 @@ def same_pages_and_metrics_on_every_node(fleet, nodes):
     ]
 
 
+def the_shield_reaches_every_sender(fleet, nodes):
+    folders = [fleet.settings(f"sender-{number}").data_dir for number in range(SENDERS)]
+    [incident] = [i for i in stored_incidents(nodes[0].data_dir) if i.tool == tool_in(1) and i.paged_at]
+    fleet.command(nodes[0], "shield", incident.id, "--on")
+    until(lambda: all(b"number rank" in book.read(folder) for folder in folders), "the rule")
+    fleet.command(nodes[1], "shield", incident.id, "--off")
+    until(lambda: not any(map(book.read, folders)), "the rule's end")
+
+
 def mute_and_accept_on_the_other_node(fleet, nodes):
     fleet.command(nodes[0], "mute", tool_in(1), "--reason", "the vendor knows")
     until(lambda: len(fleet.pagerduty.open) == 1, "the muted alert's resolve")
@@ -119,7 +131,7 @@ def mute_and_accept_on_the_other_node(fleet, nodes):
     until(lambda: not fleet.pagerduty.open, "the accepted alert's resolve")
     for node in nodes:
         fleet.catch_up(node)
-        assert rows(node.data_dir, "SELECT action FROM actions ORDER BY id") == [("mute",), ("accept",)]
+        assert rows(node.data_dir, "SELECT action FROM actions ORDER BY id")[2:] == [("mute",), ("accept",)]
         assert rows(node.data_dir, "SELECT tool FROM incidents WHERE resolution = 'accepted'") == [
             (tool_in(0),)
         ]

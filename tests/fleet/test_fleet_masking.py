@@ -5,11 +5,11 @@ import json
 import pytest
 
 from tests.support.fleet import SECRET
+from toolpulse.answers.formats import format_numbers
 from toolpulse.calls import Call
 from toolpulse.contracts import schema_check
 from toolpulse.fleet.sending.routing import partition_of
 from toolpulse.monitor.rules import apply_contracts
-from toolpulse.profile.formats import format_numbers
 from toolpulse.profile.masking import Masker
 
 SECRETS = {

@@ -85,7 +85,7 @@ def test_a_new_tool_says_what_it_needs_and_a_known_one_what_it_can_detect(user):
     user.replay(CALLS[:40], data="new")
     [new], [known] = user.json("tools", data="new"), user.json("tools")
     assert new["state"] == "learning"
-    assert "more calls" in new["needs"]
+    assert "more sessions" in new["needs"]
     assert (known["state"], len(known["reach"])) == ("watching", 4)
 
 
@@ -241,7 +241,7 @@ def test_purging_a_tool_leaves_nothing_that_was_learned_of_it(user):
     user.run("purge", "catalogue", "--yes")
     assert user.json("tools") == user.json("incidents", "--all") == user.json("backtest") == []
     user.replay(after(CALLS, ONSET))
-    assert (user.json("tools")[0]["state"], user.pages()) == ("learning", [])
+    assert (user.json("tools")[0]["calls"], user.pages()) == (len(after(CALLS, ONSET)), [])
 
 
 def test_an_undone_accept_reopens_the_incident_and_unlearns_the_change(user):

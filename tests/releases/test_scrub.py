@@ -53,8 +53,10 @@ def other_columns(folder):
     tables = {}
     for table in folder.glob("tables/*"):
         if frames := [pyarrow.parquet.ParquetFile(file).read() for file in table.glob("2*/*.parquet")]:
-            kept = [name for name in frames[0].column_names if name not in REWRITTEN]
-            frame = pyarrow.concat_tables(frames).select(kept)
+            frame = pyarrow.concat_tables(frames, promote_options="default")
+            # A file that is written again gains the columns of later formats, which are empty.
+            filled = (name for name in frame.column_names if frame[name].null_count < len(frame))
+            frame = frame.select(kept := [name for name in filled if name not in REWRITTEN])
             tables[table.name] = frame.sort_by([(name, "ascending") for name in kept])
     assert len(tables) == 4
     return tables

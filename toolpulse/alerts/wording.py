@@ -9,6 +9,7 @@ from toolpulse.alerts.message import MAX_INCIDENTS, Message, message_about
 from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.config import Settings
 from toolpulse.findings import Ending, Finding, Incident
+from toolpulse.incidents import shield
 from toolpulse.incidents.story import part_of
 from toolpulse.store.sqlite.actions import Action
 from toolpulse.wording import percent
@@ -110,6 +111,7 @@ def details(message: Message) -> dict[str, str]:
         "tools": _bullets(others, len(message.tools)) if len(message.tools) > 1 else "",
         "story": paragraph(rest_of_story(first)),
         "changes": _bullets(changes[:MAX_FINDINGS], len(changes)),
+        "shield": paragraph("\n".join(map(plain, shield.described(first)))) if _can_shield(first) else "",
         "since": clock(min(incident.onset for incident in message.incidents)),
         "agents": listing(agents),
         "traces": listing(list(dict.fromkeys(trace for f in findings for trace in f.traces)), limit=3),
@@ -132,6 +134,10 @@ def render_page(incident: Incident, settings: Settings) -> str:
     message = message_about(incident)
     link = settings.web.incident_url(incident.id)
     return f"[{incident.severity.upper()}] {headline(message)}\n\n{as_text(message)}\n{'Link:':<9}{link}"
+
+
+def _can_shield(incident: Incident) -> bool:
+    return incident.shield is not None and (incident.shield.mode, incident.shield.proposed) != ("off", "off")
 
 
 def _finding_line(finding: Finding, tool: str) -> str:

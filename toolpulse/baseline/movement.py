@@ -3,9 +3,9 @@
 from enum import Enum
 from typing import Final
 
+from toolpulse.answers.formats import MONTHS
 from toolpulse.baseline.counts import Counts
 from toolpulse.baseline.normal import Baseline
-from toolpulse.profile.formats import MONTHS
 from toolpulse.profile.vocabulary import Aspect, Signal
 
 STEPS_OF: Final = {

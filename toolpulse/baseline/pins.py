@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from toolpulse import paths
+from toolpulse.answers.formats import FORMATS
 from toolpulse.baseline.frame import left_out
 from toolpulse.baseline.normal import CALLS_TO_LEARN
 from toolpulse.baseline.pinned_relations import FieldPath, PinnedRelation
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.columns import ROW_TRIAL
-from toolpulse.profile.formats import FORMATS
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.relations.learner import BREAK, MOST_RELATIONS, signal_of
 from toolpulse.profile.vocabulary import OTHER, YES, Aspect, Root, Signal, Vocabulary

@@ -7,13 +7,13 @@ from typing import Any, Final
 import msgspec
 from msgspec import UNSET
 
+from toolpulse.answers.contents import contents, is_error_body
+from toolpulse.answers.templates import template
 from toolpulse.compare.fields import Index, field_changes
 from toolpulse.compare.records import BREAK, Answer, Change, quoted
 from toolpulse.compare.replies import says_error, says_nothing
 from toolpulse.compare.texts import format_of, text_changes
 from toolpulse.decode.mcp.results import STRUCTURED, TEXT
-from toolpulse.profile.answers import contents, is_error_body
-from toolpulse.profile.templates import template
 from toolpulse.readers.registry import JSON, TITLES
 
 # These tell of the caller's key, its pace or the server's health, and nothing of what the tool returns.

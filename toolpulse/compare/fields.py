@@ -12,6 +12,8 @@ from itertools import chain
 from typing import Any, Final
 
 from toolpulse import wording
+from toolpulse.answers.contents import contents
+from toolpulse.answers.formats import FORMATS, could_be_enum_value, format_numbers
 from toolpulse.baseline.comparison import ALIKE_NAMES, name_likeness
 from toolpulse.calls import Severity
 from toolpulse.compare.records import BREAK, Change, quoted
@@ -19,9 +21,7 @@ from toolpulse.compare.replies import says_error, says_nothing
 from toolpulse.decode.digests import digest
 from toolpulse.detect.phrases import listed, times
 from toolpulse.paths import ANY_KEY, FIRST_COLUMN, ITEM, Path, is_data_key, render
-from toolpulse.profile.answers import contents
 from toolpulse.profile.columns import MOST_COLUMNS
-from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbers
 from toolpulse.profile.walk import TYPE_NAMES
 
 UNIT_RATIOS: Final = (100, 1000, 1_000_000)

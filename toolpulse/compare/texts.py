@@ -8,13 +8,14 @@ from itertools import chain, groupby
 from typing import Any, Final, NamedTuple
 
 from toolpulse import wording
+from toolpulse.answers.formats import is_html
+from toolpulse.answers.marks import Mark, is_garbled, marks
+from toolpulse.answers.templates import MASK, Template, template
 from toolpulse.compare.fields import field_changes
 from toolpulse.compare.records import BREAK, Change, quoted
 from toolpulse.detect.phrases import listed
 from toolpulse.paths import ITEM, render
-from toolpulse.profile.marks import Mark, is_garbled, marks
-from toolpulse.profile.templates import MASK, Template, template
-from toolpulse.readers.registry import HTML, READERS, TEXT, TITLES, is_html, parses
+from toolpulse.readers.registry import HTML, READERS, TEXT, TITLES, parses
 
 MOST_LINES: Final = 2000
 LONGEST_LINE: Final = 1000

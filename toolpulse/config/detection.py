@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from toolpulse import paths
 from toolpulse.calls import Severity
 from toolpulse.config.section import Section
+from toolpulse.shield import steps
 
 Level = Literal["ignore", "notice", "warning", "page"]
 FieldPath = Annotated[str, AfterValidator(paths.checked)]
@@ -50,6 +51,12 @@ class ToolRule(Section):
     format: str | None = None
     """The [format](text.md#formats) of the answers, such as `csv`, in place of the learned one. With `text`,
     no fields are read from text."""
+    shield: Literal["off", "repair", "block"] = "off"
+    """What the [shield](shield.md) does by itself once an incident pages: `repair` gives agents the old shape
+    where that is safe, and `block` also fails the answers that it cannot repair."""
+    shield_rules: list[Annotated[str, AfterValidator(steps.checked)]] = []
+    """[Rules of your own](shield.md#your-own-rules) for while the shield is up, such as
+    `"multiply price by 0.01"`."""
     contract: Path | None = None
     """A JSON Schema file that each successful answer must meet."""
     request_contract: Path | None = None

@@ -17,6 +17,12 @@ def _long_enough(tokens: SecretStr) -> SecretStr:
     return tokens
 
 
+def _has_place_for_trace(url: str) -> str:
+    if "{trace_id}" not in url:
+        raise ValueError("needs {trace_id} where the trace's id goes")
+    return url
+
+
 Token = Annotated[SecretStr, AfterValidator(_long_enough)]
 
 
@@ -29,7 +35,7 @@ class Tokens(Section):
     read: Token | None = None
     """Allows the dashboard and reading the API."""
     write: Token | None = None
-    """Allows accepting and muting, and all that `read` allows."""
+    """Allows accepting, muting and shielding, and all that `read` allows."""
     ingest: Token | None = None
     """Allows sending calls."""
 
@@ -43,6 +49,8 @@ class WebSettings(Section):
     """The port of `/metrics`, `/healthz` and the pages."""
     url: Url | None = None
     """The address that people reach this server at, for links in alerts. By default, its host and port."""
+    trace_url: Annotated[Url, AfterValidator(_has_place_for_trace)] | None = None
+    """Where a trace can be seen, such as `https://jaeger.example/trace/{trace_id}`."""
     tokens: Tokens = Tokens()
 
     @property
@@ -54,3 +62,8 @@ class WebSettings(Section):
 
     def incident_url(self, incident_id: str) -> str:
         return f"{self.base_url}/incidents/{quote(incident_id, safe='')}"
+
+    def link_to_trace(self, trace_id: str | None) -> str | None:
+        if not (self.trace_url and trace_id):
+            return None
+        return self.trace_url.replace("{trace_id}", quote(trace_id, safe=""))

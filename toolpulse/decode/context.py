@@ -14,6 +14,7 @@ from toolpulse.decode.framework_errors import is_framework_error
 from toolpulse.decode.labels import CALLER_LABELS, MAX_URL, error_text, label, shorten
 from toolpulse.decode.naming.namer import Namer
 from toolpulse.redact.fingerprints import META_KEY
+from toolpulse.shield import outcomes
 
 MAX_STATUS: Final = 999
 MAX_DURATION_MS: Final = 1e12
@@ -78,6 +79,9 @@ class Context:
         mark_probe(call)
         if type(masked := get(MASKED_KEY)) is tuple:  # which only a call log's reader makes
             call.masked = masked
+        if outcome := get(outcomes.META_KEY):
+            call.shield = outcome if outcome in outcomes.ALTERED else None
+            call.shield_skipped = outcome if outcome in outcomes.SKIPPED else None
         if url := get("url"):
             call.url = url
         if type(status := get("status")) is int and 0 < status <= MAX_STATUS:

@@ -18,7 +18,7 @@ import toolpulse
 
 WRAPPER: Final = "demo_find_sources"
 RELEASE: Final = "1.4.2"
-BEST: Final = 3
+BEST: Final = 8
 THINKING_SECONDS: Final = 0.1
 TIMEOUT_SECONDS: Final = 60
 WORKING_SECONDS: Final = 15 * 60

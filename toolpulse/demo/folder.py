@@ -11,8 +11,9 @@ from toolpulse.capture.local import find_data_dir
 from toolpulse.capture.proxy_setup.address import running_proxy
 from toolpulse.capture.proxy_setup.bypass import set_bypass
 from toolpulse.capture.proxy_setup.trust import ca_folder
-from toolpulse.demo import agent, search
+from toolpulse.demo import agent, notes, search
 from toolpulse.errors import ToolPulseError
+from toolpulse.shield import book
 from toolpulse.store import state
 from toolpulse.store.layout import OWNER_ONLY_FOLDER, Layout
 from toolpulse.store.locks import writer_lock
@@ -58,7 +59,7 @@ def _clear(folder: Path) -> None:
         for place in (layout.tables, layout.published, layout.staging, folder / "spool", ca_folder(folder)):
             if place.exists():
                 shutil.rmtree(place)
-        for file in (layout.views, *layout.root.glob(f"{layout.state.name}*")):
+        for file in (layout.views, folder / book.FILE_NAME, *layout.root.glob(f"{layout.state.name}*")):
             file.unlink(missing_ok=True)
         set_bypass(folder, on=False)
 
@@ -67,4 +68,6 @@ def _other_tools(layout: Layout) -> list[str]:
     if not layout.exists:
         return []
     with closing(state.connect(layout.root)) as db:
-        return sorted({status.tool for status in tools.load_all(db)} - {search.TOOL, agent.WRAPPER})
+        return sorted(
+            {status.tool for status in tools.load_all(db)} - {search.TOOL, agent.WRAPPER, notes.TOOL}
+        )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from toolpulse.calls import DAY, MINUTE
-from toolpulse.demo import agent, search
+from toolpulse.demo import agent, notes, search
 
 DAYS: Final = 7
 TASKS_PER_DAY: Final = 250
@@ -17,15 +17,16 @@ DAILY_SWING: Final = 0.6  # how far the busiest and the quietest hour are from t
 BUSIEST_AT: Final = 14 / 24  # of the day, in UTC
 ERROR_SHARE: Final = 0.004
 THINKING_SECONDS: Final = (2, 15)
-LAST_TASK_BEFORE: Final = 2 * MINUTE  # so that no call is in the future
+LAST_TASK_BEFORE: Final = 3 * MINUTE  # so that no call is in the future
 WRAPPER_SECONDS: Final = 0.002
+NOTES_SHARE: Final = 0.1  # of the tasks, which also search the notes
 SEED: Final = 7
 
 Entry = dict[str, Any]
 
 
 def write_week(file: Path, url: str, until: float) -> None:
-    """The calls of both the search at `url` and its wrapper, in order of time."""
+    """The calls of the search at `url`, its wrapper and the notes, in order of time."""
     dice = random.Random(SEED)
     entries = [entry for start in _task_starts(dice, until) for entry in _task_calls(dice, url, start)]
     entries.sort(key=lambda entry: entry["time"])
@@ -71,4 +72,12 @@ def _task_calls(dice: random.Random, url: str, time: float) -> list[Entry]:
         return sources
 
     agent.work_on(task, find_sources)
+    for query in task.queries if dice.random() < NOTES_SHARE else ():
+        time += dice.uniform(*THINKING_SECONDS)
+        asked = {
+            "tool": notes.TOOL,
+            "session": task.session,
+            "request": {"query": query},
+        }
+        entries.append(asked | {"time": time, "response": notes.search_notes(query)})
     return entries

@@ -3,12 +3,12 @@
 from itertools import accumulate, pairwise
 from typing import Final
 
+from toolpulse.answers.formats import PROSE
 from toolpulse.baseline.counts import Counts, shares
 from toolpulse.baseline.movement import Motion, motion
 from toolpulse.detect.interface import NEARLY_ALL, ToolView
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.bins import BIN_OF_ONE, BINS_PER_DOUBLING
-from toolpulse.profile.formats import PROSE
 from toolpulse.profile.vocabulary import BINNED, STORED_AS, WHOLE, Aspect, Field, Signal
 
 # Distances in bins, of which two make a doubling.

@@ -4,12 +4,12 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from toolpulse.answers.templates import MASK, Template, is_message
 from toolpulse.calls import Severity
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import ToolView
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.replies import Reply, quote
-from toolpulse.profile.templates import MASK, Template, is_message
 from toolpulse.profile.vocabulary import Aspect
 
 MOSTLY: Final = 0.5

@@ -18,16 +18,19 @@ from toolpulse.calls import MINUTE
 from toolpulse.capture.ship.background import Shipping
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
-from toolpulse.fleet.jetstream import setup
+from toolpulse.fleet.jetstream import setup, shield_book
 from toolpulse.fleet.jetstream.connection import Connection, UnavailableError
 from toolpulse.fleet.jetstream.leases import LeaseEntry, Leases, ObservedLease
 from toolpulse.fleet.partitions.partition import Partition, scratch_folder
 from toolpulse.fleet.partitions.storage import Storage, open_storage
+from toolpulse.fleet.sending.routing import PROBING_PARTITION
 from toolpulse.fleet.sending.sender import Sender
 from toolpulse.fleet.view.requests import Requests, identity
 from toolpulse.fleet.view.view import FleetState, View
 from toolpulse.monitor.batches import rare_collections
 from toolpulse.monitor.rules import load_rules
+from toolpulse.monitor.shielding import publishing
+from toolpulse.shield import book
 from toolpulse.store import state
 from toolpulse.store.sqlite import actions
 
@@ -51,7 +54,7 @@ def serve(settings: Settings, stop: threading.Event) -> None:
         db = held.enter_context(closing(state.connect(settings.data_dir)))
         node = Node(settings, connection, storage, view, db)
         held.callback(node.leave)
-        shipping = Shipping(Sender(settings, connection))
+        shipping = Shipping(Sender(settings, connection, is_node=True))
         held.callback(shipping.stop)
         held.callback(shipping.ship_now, LAST_SHIPMENT_SECONDS)
         viewing = threading.Thread(target=node.keep_view, args=(stop,), name="view", daemon=True)
@@ -73,6 +76,7 @@ class Node:
         self._view, self._db = view, db
         self._id, self._name = uuid.uuid4().hex, f"{socket.gethostname()}:{settings.web.port}"
         self._leases, self._requests = Leases(connection, settings.fleet.partitions), Requests(connection)
+        self._shield = shield_book.Publisher(connection)
         self._lease_seconds = self._rest = settings.fleet.lease_seconds
         self._held: dict[int, Partition] = {}
         self._seen: tuple[float, Sequence[ObservedLease]] = (0.0, [])
@@ -93,6 +97,7 @@ class Node:
         self._seen = time.time(), self._leases.look()
         self._relay_actions()
         self._balance(self._seen[1])
+        self._publish_shield()
         self._is_in_touch = True
 
     def keep_view(self, stop: threading.Event) -> None:
@@ -112,6 +117,13 @@ class Node:
                 self._leases.leave(self._id)
         for partition in self._held.values():
             partition.has_ended(max(deadline - time.monotonic(), 0))
+
+    def _publish_shield(self) -> None:
+        """Every node writes the rules for its own capture. One of them also puts them where senders look."""
+        if self._view.is_filled:
+            publishing.publish(self._db, self._settings)
+            if PROBING_PARTITION in self._held:
+                self._shield.put(book.read(self._settings.data_dir))
 
     def _fleet_state(self) -> FleetState:
         seen_at, observed = self._seen

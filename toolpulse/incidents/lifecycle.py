@@ -68,6 +68,11 @@ class Lifecycle(msgspec.Struct):
                     reports += [_ended(tracked.report, "adopted", tracked.due)] * tracked.is_open
         return reports
 
+    def hold(self, subject: Subject, time: float) -> None:
+        """Its findings have not been left alone until this time, so their wait for adoption starts again."""
+        for tracked in self.subjects.get(subject, {}).values():
+            tracked.since = max(tracked.since, time) if tracked.is_open else tracked.since
+
     def resume(self, time: float, backwards: bool) -> None:
         """Nothing was watched until `time`, and nobody could have been told, so it doesn't count."""
         for _, _, tracked in self._all():

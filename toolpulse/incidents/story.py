@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from toolpulse.calls import HOUR, MINUTE, WINDOW
 from toolpulse.detect.phrases import listed
 from toolpulse.findings import RANK, Finding, Incident, Origin, loudest
+from toolpulse.incidents import shield
 from toolpulse.incidents.query import query_for
 from toolpulse.kinds import Place, kind_of
 from toolpulse.wording import count
@@ -44,8 +45,11 @@ def described(incident: Incident) -> Incident:
     sentences += [note for finding in told if (note := finding.evidence.get("wire"))][:1]
     if reason:
         sentences.append(f"{_WHO[origin]}: {reason}")
+    if (shielded := shield.shield_of(replace(incident, findings=by_weight))) and shielded.summary:
+        sentences.append(shield.sentence(shielded))
     return replace(
         incident,
+        shield=shielded,
         tool=lead.tool,
         host=lead.host or next((finding.host for finding in by_weight if finding.host), None),
         onset=min(cause.onset, lead.onset, by_weight[0].onset),

@@ -10,7 +10,7 @@ from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.pipeline import Pipeline
 from toolpulse.store import purge
 from toolpulse.store.sqlite import journal
-from toolpulse.store.sqlite.actions import ACCEPT, MUTE, UNDO_ACCEPT, UNMUTE, Action
+from toolpulse.store.sqlite.actions import ACCEPT, MUTE, SHIELD_OFF, SHIELD_ON, UNDO_ACCEPT, UNMUTE, Action
 
 
 def apply(action: Action, db: sqlite3.Connection, pipeline: Pipeline, unsaved: Iterable[Report]) -> Changes:
@@ -22,6 +22,8 @@ def apply(action: Action, db: sqlite3.Connection, pipeline: Pipeline, unsaved: I
         return pipeline.undo_accept(set(action.detail["findings"]), time)
     if action.action in (MUTE, UNMUTE):
         return review(db, pipeline)
+    if action.action in (SHIELD_ON, SHIELD_OFF):
+        return _switch_shield(action, pipeline)
     if action.action == purge.ACTION:
         return _purge(purge.Selection.of(action), [*journal.read(db), *unsaved], pipeline, action)
     return Changes()
@@ -34,6 +36,16 @@ def review(db: sqlite3.Connection, pipeline: Pipeline) -> Changes:
         for m in operations.active_mutes(db)
     ]
     return pipeline.review(mutes, pipeline.present)
+
+
+def _switch_shield(action: Action, pipeline: Pipeline) -> Changes:
+    changes, detail = Changes(), action.detail
+    for name in detail["tools"]:
+        if tool := pipeline.tools.get((name, detail["environment"])):
+            own_rules = detail["rules"] if name == action.tool else []
+            counts = tool.guard.switch(detail["findings"], detail["mode"], own_rules)
+            changes.add(Changes(counts=counts, tools={tool.key}))
+    return changes
 
 
 def _purge(selection: purge.Selection, reports: list[Report], pipeline: Pipeline, action: Action) -> Changes:

@@ -5,9 +5,9 @@ from typing import Final, NamedTuple, TypeVar
 
 import msgspec
 
+from toolpulse.answers.contents import contents
 from toolpulse.calls import HOUR, UNKNOWN, Call
 from toolpulse.findings import Report
-from toolpulse.profile.answers import contents
 
 MOST_WAITING: Final = 20_000
 MOST_LINKS: Final = 5000

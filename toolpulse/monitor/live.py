@@ -173,6 +173,7 @@ class Live:
         if self.monitor.is_stuck:
             return  # no heartbeat: a monitor that can't store is down
         self._reload_rules()
+        self.monitor.publish_shield()
         with suppress(sqlite3.OperationalError), transaction(store.db):
             journal.expire(store.db, now - self.settings.store.retention_days * DAY)
             gauges = {

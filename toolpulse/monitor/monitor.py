@@ -16,6 +16,7 @@ from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.commit import Commit, Write, prepare
 from toolpulse.monitor.pipeline import Pipeline, PipelineState
 from toolpulse.monitor.rules import Rules, load_rules
+from toolpulse.monitor.shielding import publishing
 from toolpulse.monitor.wrapped_spans import WrappedTools
 from toolpulse.store import purge
 from toolpulse.store.sqlite import actions as action_log
@@ -38,6 +39,7 @@ class Monitor:
         saved = checkpoints.get(db, checkpoint.MONITOR, checkpoint.PIPELINE)
         state = checkpoint.decode(saved, PipelineState) if saved else None
         self.pipeline = Pipeline(rules, state, checkpoint.load_tools(db, rules))
+        self._rulebook = publishing.Rulebook(self.pipeline)
         self._wrapped = WrappedTools(self.pipeline)
         self._decoder_state = checkpoints.get(db, checkpoint.MONITOR, checkpoint.DECODER)
         self.decoder = Decoder(settings, self._decoder_state)
@@ -52,7 +54,10 @@ class Monitor:
 
     @property
     def has_news(self) -> bool:
-        """Whether a finding has opened, risen or ended that channels may have to hear of."""
+        """Whether a finding has opened, risen or ended that channels may have to hear of, or a rule
+        changed."""
+        if self._rulebook.is_outdated:
+            return True
         rule = self.pipeline.rules.policy.severity
         return any(rule(report.finding) in ("page", "warning") for report in self.changes.reports)
 
@@ -90,6 +95,11 @@ class Monitor:
         self._unwritten = self._unwritten or self._prepare()
         self.store.commit(self._unwritten.frames, self._unwritten.write)
         self._unwritten = None
+        self.publish_shield()
+
+    def publish_shield(self) -> None:
+        """Rules expire unless this is done again now and then."""
+        publishing.publish(self.store.db, self.settings)
 
     def _follow_aliases(self, items: Sequence[Call | Condition]) -> None:
         """A learned template replaces the tools that it covers, which must not look like their silence."""
@@ -102,7 +112,7 @@ class Monitor:
 
     def _prepare(self) -> Commit:
         changes, writes, self.changes, self.writes = self.changes, self.writes, Changes(), []
-        changes.add(self.pipeline.refresh(sorted(changes.tools)))
+        writes += self._rulebook.refresh(changes)
         changes.counts.update(self.decoder.take_counts())
         if (state := self.decoder.dump()) != self._decoder_state:
             self._decoder_state = state

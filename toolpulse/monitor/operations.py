@@ -1,4 +1,4 @@
-"""What people ask of the monitor: accept, undo, mute and unmute.
+"""What people ask of the monitor: accept, undo, mute, unmute and the shield.
 
 A command or a page appends the request to the log of actions. The monitor follows that log.
 """
@@ -10,9 +10,10 @@ from typing import Any
 
 from toolpulse import paths
 from toolpulse.errors import ToolPulseError
-from toolpulse.findings import UNDO_WITHIN, Finding
+from toolpulse.findings import UNDO_WITHIN, Finding, Incident, ShieldMode
+from toolpulse.shield import steps
 from toolpulse.store.sqlite import actions, incidents
-from toolpulse.store.sqlite.actions import ACCEPT, MUTE, UNDO_ACCEPT, UNMUTE
+from toolpulse.store.sqlite.actions import ACCEPT, MUTE, SHIELD_OFF, SHIELD_ON, UNDO_ACCEPT, UNMUTE
 from toolpulse.wording import duration
 
 
@@ -114,6 +115,43 @@ def active_mutes(db: sqlite3.Connection) -> list[actions.Action]:
         elif action.action == UNMUTE:
             mutes = [each for each in mutes if not _ends(action.tool, action.target, action.detail, each)]
     return mutes
+
+
+def shield(
+    db: sqlite3.Connection,
+    incident: Incident,
+    mode: ShieldMode | None,
+    *,
+    actor: str,
+    reason: str = "",
+    rules: Sequence[str] = (),
+) -> ShieldMode:
+    """Without a `mode`, it takes the one that the incident proposes. `rules` are the person's own."""
+    try:
+        rules = [steps.checked(line) for line in rules]
+    except ValueError as error:
+        raise ToolPulseError(f"That is not a rule: {error}.") from None
+    if incident.resolved_at is not None:
+        raise ToolPulseError(f"{incident.id} has ended, and any shield with it.")
+    proposed = incident.shield.proposed if incident.shield else "off"
+    if mode != "off" and (incident.shield is None or (proposed == "off" and not rules)):
+        why = (
+            "; ".join(incident.shield.notes if incident.shield else []) or "it is not about what answers hold"
+        )
+        raise ToolPulseError(f"The shield can do nothing about {incident.id}: {why}.")
+    if mode is None:
+        mode = "block" if steps.BLOCK_WRITES in rules else "repair" if rules else proposed
+    detail = {"mode": mode, "rules": rules, "environment": incident.environment, "tools": incident.tools}
+    actions.append(
+        db,
+        SHIELD_OFF if mode == "off" else SHIELD_ON,
+        actor=actor,
+        tool=incident.tool,
+        target=incident.id,
+        reason=reason,
+        detail=detail | {"findings": [finding.id for finding in incident.open_findings]},
+    )
+    return mode
 
 
 def tools_with_incidents(db: sqlite3.Connection) -> set[str]:

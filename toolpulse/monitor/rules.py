@@ -46,6 +46,7 @@ class Rules:
     checks: dict[Path | str, Check] = field(default_factory=dict)
     # Contracts that constrain nothing. An earlier release took them, so they must not stop a monitor.
     refusals: list[str] = field(default_factory=list)
+    schemas: dict[Path, Any] = field(default_factory=dict)  # of the contracts on answers
 
     def pin(self, tool: str, environment: str) -> Pin | None:
         return self.pins.get((tool, environment)) or self.pins.get((tool, None))
@@ -108,6 +109,8 @@ def load_rules(settings: Settings, *, strict: bool = False) -> Rules:
                 rules.refusals.append(refusal)
             else:
                 rules.checks[file] = check
+        if rule.contract in rules.checks and rule.contract:
+            rules.schemas[rule.contract] = _read_json(rule.contract)
         if rule.model:
             rules.checks[rule.model] = load_model(rule.model, folder)
     if strict and rules.refusals:

@@ -22,6 +22,7 @@ from toolpulse.incidents.lifecycle import Lifecycle
 from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.rows import Rows
 from toolpulse.monitor.rules import Rules, apply_contracts, as_ruled, is_ignored
+from toolpulse.monitor.shielding.guard import Guard, GuardState
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.schemas import WindowSchema
@@ -51,6 +52,7 @@ class Usage(msgspec.Struct):
     schema_calls: int = 0
     is_replaced: bool = False  # by another version of it, so no calls are due
     aliased: set[int] = set()  # the folded fields that the store has heard of
+    guard: GuardState = msgspec.field(default_factory=GuardState)
 
 
 class Tool:
@@ -62,6 +64,7 @@ class Tool:
         self._schemas = [WindowSchema("request"), WindowSchema("response")]
         self._reach: tuple[float, list[Reach]] = (0.0, [])
         self._contracts: list[tuple[Side, Check]] = []
+        self.guard = Guard(detection, usage.guard, rules)
         self.follow(rules)
 
     @property
@@ -73,6 +76,7 @@ class Tool:
         self.detection.profiler.max_fields = rules.settings.detection.max_fields
         self.detection.profiler.shape_only = rules.policy.rule(self.name).shape_only
         self._contracts = rules.contracts(self.name)
+        self.guard.follow(rules)
         self._rule = rules.in_force(self.name)
         rules.fix_format(*self.key, self.detection.profiler.vocabulary.format)
         self._reach = (-1.0, [])  # a pin changes it
@@ -97,6 +101,7 @@ class Tool:
             for start, stop in call_ranges(profile):
                 changes.reports += self.advance(float(profile.times[start]), lifecycle, clock)
                 changes.reports += lifecycle.state(self.detection.test(profile, start, stop), clock)
+                changes.counts.update(self.guard.observe(profile, start, stop))
                 usage.is_replaced = False
             changes.rows.add_calls(profile.calls, profile, keep_urls=not shape_only)
             changes.counts["late_calls", ""] += int(profile.late.sum())
@@ -117,6 +122,8 @@ class Tool:
         if min(time, clock) - self.clock > WINDOW:
             reports += detection.resume(min(time, clock))
         reports = lifecycle.state(reports + detection.advance(time, not self.usage.is_replaced), clock)
+        if self.guard.is_up:
+            lifecycle.hold(self.key, time)
         for adopted in lifecycle.adopt(self.key, time):
             detection.take_as_normal(adopted.finding)
             reports.append(adopted)
@@ -198,6 +205,8 @@ class Tool:
             divergence=max([divergence.divergence, *open_divergences]),
             drift_score=max(strength, 1.0) if detection.state.alarms else min(strength, 0.99),
             reach=[each for each in self._reach[1] if not is_ignored(each, self._rule)],
+            repaired=usage.guard.totals.get("repaired", 0),
+            blocked=usage.guard.totals.get("blocked", 0),
             rule=self._rule,
             relations=[as_ruled(each, self._rule) for each in listing(view)],
             relations_dropped=detection.state.relations.dropped,

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 
+from toolpulse.answers.formats import shared_format
 from toolpulse.paths import FIRST_COLUMN, is_column
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.formats import shared_format
 from toolpulse.profile.tally import Owners
 from toolpulse.profile.vocabulary import NO_ROW, Aspect, Field
 from toolpulse.redact import names_secret

@@ -12,9 +12,9 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
+from toolpulse.answers.formats import FORMATS, could_be_enum_value, format_numbers
 from toolpulse.calls import UNKNOWN, Call, Side
 from toolpulse.paths import ANY_KEY, ITEM, Path, is_data_key, render
-from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbers
 from toolpulse.readers.registry import parses
 from toolpulse.readers.secrets import without_named_secrets
 from toolpulse.redact import (

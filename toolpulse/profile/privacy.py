@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from toolpulse import paths
+from toolpulse.answers.formats import FORMATS, format_numbers
 from toolpulse.calls import Breach, Call
 from toolpulse.paths import ANY_KEY, ITEM, is_data_key
-from toolpulse.profile.formats import FORMATS, format_numbers
 from toolpulse.profile.vocabulary import Field, Vocabulary
 from toolpulse.redact.people import error_kind, personal_keys
 from toolpulse.redact.stand_ins import stand_in

@@ -8,8 +8,8 @@ from typing import Any, Final
 import msgspec
 import numpy as np
 
+from toolpulse.answers.contents import Contents, contents, is_error_body
 from toolpulse.calls import UNKNOWN, Call
-from toolpulse.profile.answers import Contents, contents, is_error_body
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.privacy import without_people

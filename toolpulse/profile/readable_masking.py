@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from toolpulse.profile.formats import FORMATS, PROSE, format_numbers
+from toolpulse.answers.formats import FORMATS, PROSE, format_numbers
 from toolpulse.profile.masking import Masker
 from toolpulse.readers.secrets import without_named_secrets
 from toolpulse.redact import scrub_text

@@ -10,9 +10,9 @@ from zlib import crc32
 
 import msgspec
 
+from toolpulse.answers.templates import Template, is_message, short_text, template
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.profile.rhythm import Beat, Recent
-from toolpulse.profile.templates import Template, is_message, short_text, template
 from toolpulse.readers.secrets import example, without_named_secrets
 from toolpulse.redact import excerpt, without_echoes
 

@@ -8,9 +8,9 @@ from typing import Any, Final
 
 import numpy as np
 
+from toolpulse.answers.contents import Contents, contents, is_error_body
 from toolpulse.calls import Call, Reading
 from toolpulse.paths import ITEM
-from toolpulse.profile.answers import Contents, contents, is_error_body
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.tally import Tally
 from toolpulse.profile.vocabulary import OTHER, Aspect, Vocabulary

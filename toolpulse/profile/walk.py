@@ -8,16 +8,16 @@ from typing import Any, Final
 
 import numpy as np
 
-from toolpulse.paths import ANY_KEY, ITEM, is_column, is_data_key
-from toolpulse.profile.arrays import Array
-from toolpulse.profile.columns import walk_columns
-from toolpulse.profile.formats import (
+from toolpulse.answers.formats import (
     FORMATS,
     LONGEST_JOINED,
     could_be_enum_value,
     format_numbers,
     shared_format,
 )
+from toolpulse.paths import ANY_KEY, ITEM, is_column, is_data_key
+from toolpulse.profile.arrays import Array
+from toolpulse.profile.columns import walk_columns
 from toolpulse.profile.keys import Admission, admit
 from toolpulse.profile.privacy import hide
 from toolpulse.profile.tally import Owners, Tally

@@ -6,10 +6,11 @@ from typing import Final
 
 import msgspec
 
+from toolpulse.answers.formats import is_html
 from toolpulse.calls import UNKNOWN, Call, Parsed, Reading
 from toolpulse.findings import ADOPTION
 from toolpulse.paths import is_data_key
-from toolpulse.readers.registry import HTML, JSON, READERS, TEXT, is_html, parses
+from toolpulse.readers.registry import HTML, JSON, READERS, TEXT, parses
 
 REMEMBERED: Final = 32  # answers
 CLEAR_SHARE: Final = 0.75  # that ends the trial early

@@ -1,9 +1,9 @@
 """Every reader. Where two are sure of a text, the earlier one has it."""
 
-import re
 from collections.abc import Iterator
 from typing import Final
 
+from toolpulse.answers.formats import is_html
 from toolpulse.calls import Parsed
 from toolpulse.decode.content.jsontext import too_deep
 from toolpulse.readers import delimited, json_text, labels, markdown, python, xml, yaml
@@ -32,12 +32,6 @@ JSON: Final = "json"
 TEXT: Final = "text"
 HTML: Final = "html"
 TITLES: Final = {JSON: "JSON", TEXT: "plain text", HTML: "HTML"} | {r.name: r.title for r in READERS.values()}
-
-_HTML = re.compile(r"\s{0,64}<(?i:!doctype html|html|head|body)")
-
-
-def is_html(answer: str) -> bool:
-    return _HTML.match(answer) is not None
 
 
 def parses(answer: str, first: str | None = None) -> Iterator[tuple[str, Parsed]]:

@@ -85,7 +85,8 @@ def secret_cells(members: Mapping[str, Any]) -> Iterator[Any]:
     for header in (members[key] for key in _HEADERS.intersection(members) if type(members[key]) is list):
         names = (column.get("name") if type(column) is dict else column for column in header)
         if places := [place for place, name in enumerate(names) if names_secret(name)]:
-            rows = (row for rows in members.values() if type(rows) is list for row in rows[:MOST_ROWS])
+            tables = (each for each in members.values() if type(each) is list and each is not header)
+            rows = (row for table in tables for row in table[:MOST_ROWS])
             alike = (row for row in rows if type(row) is list and len(row) == len(header))
             yield from (row[place] for row in alike for place in places)
 

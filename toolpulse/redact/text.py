@@ -21,7 +21,7 @@ _SUSPECT = re.compile(
 )
 _ONE_WORD = re.compile(r"[\w.-]+", re.ASCII)
 # Within a name, a bare colon comes before a port or a verb, as in auth:8080/token:refresh.
-_PLAIN_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]{2,64}+)(?:=|: |["']: ?)""")
+_PLAIN_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]{2,64}+)(?:=|: |["']: ?|:\*\* |\*\*: )""")
 _FLAG = re.compile(r"(?<![\w-])--?([A-Za-z][\w-]{1,63}+) +(?!-)")
 _ASSIGNED = re.compile(
     r"""\\"[^"]*"?|"(?:[^"\\]|\\.)*+"?|[NEb]?'(?:[^'\\]|''|\\.)*+'?|\[[^\]]*\]?|\{[^}]*\}?

@@ -1,4 +1,4 @@
-"""Receives the batches that capture on other machines ships."""
+"""Receives the batches that capture on other machines ships, and hands it the shield's rules."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, closing
 from http import HTTPStatus
 from typing import Final
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
@@ -16,6 +16,7 @@ from toolpulse.capture.ship import batch
 from toolpulse.capture.ship.inbox import Inbox, NotNowError
 from toolpulse.config import Settings
 from toolpulse.decode.content.bodies import media_type
+from toolpulse.shield import book
 from toolpulse.web import auth
 
 RETRY_AFTER_SECONDS: Final = 2
@@ -40,18 +41,27 @@ router = APIRouter(dependencies=[Depends(auth.ingest)], lifespan=_lifespan)
 
 
 @router.post(batch.PATH, include_in_schema=False)
-async def batches(request: Request) -> dict[str, int | float]:
+async def batches(request: Request) -> dict[str, int | float | str]:
     if media_type(request.headers) != batch.MEDIA_TYPE:
         raise HTTPException(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, f"Send {batch.MEDIA_TYPE}.")
     try:
         body = await _body(request)
         async with request.app.state.inbox_turns:
-            return await run_in_threadpool(_receive, body, request.app.state.inbox)
+            return await run_in_threadpool(
+                _receive, body, request.app.state.inbox, request.app.state.settings
+            )
     except batch.TooLargeError as error:
         raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error)) from None
     except NotNowError as error:
         wait = {"retry-after": str(RETRY_AFTER_SECONDS)}
         raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, str(error), wait) from None
+
+
+@router.get(batch.RULES_PATH, include_in_schema=False)
+def rules(request: Request) -> Response:
+    content = book.read(request.app.state.settings.data_dir)
+    headers = {"etag": f'"{book.edition(content)}"', "cache-control": "no-store"}
+    return Response(content, headers=headers, media_type="application/json")
 
 
 async def _body(request: Request) -> bytes:
@@ -68,7 +78,8 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _receive(body: bytes, inbox: Inbox) -> dict[str, int | float]:
+def _receive(body: bytes, inbox: Inbox, settings: Settings) -> dict[str, int | float | str]:
     entries = batch.unpack(body)
     new = inbox.accept(entries) if entries else 0
-    return {"received": len(entries), "new": new, "time": time.time()}
+    edition = book.edition(book.read(settings.data_dir))
+    return {"received": len(entries), "new": new, "time": time.time(), "shield": edition}

@@ -13,9 +13,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from toolpulse.capture.local import spool_writer
+from toolpulse.compression import Inflater, UnreadableError
 from toolpulse.config import Settings
 from toolpulse.decode.content.bodies import media_type
-from toolpulse.decode.content.compression import Inflater, UnreadableError
 from toolpulse.decode.otlp.conventions import tool_records
 from toolpulse.decode.otlp.wire import JSON, PROTOBUF, read_request
 from toolpulse.errors import ToolPulseError

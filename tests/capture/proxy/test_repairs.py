@@ -31,7 +31,9 @@ def test_only_tested_releases_are_installed():
 
 
 def test_nothing_else_reaches_into_mitmproxys_layers_or_handlers():
-    private = re.compile(r"mitmproxy\.proxy\.(layers\.|server\b)|timeout_watchdog|\.transports\b|master\._")
+    private = re.compile(
+        r"mitmproxy\.proxy\.(layers\.|server\b)|timeout_watchdog|(?<!compare)\.transports\b|master\._"
+    )
     files = [file for file in (ROOT / "toolpulse").rglob("*.py") if private.search(file.read_text())]
     assert {file.parent.name for file in files} == {"repairs"}
 

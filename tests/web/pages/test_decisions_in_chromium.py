@@ -15,6 +15,8 @@ from toolpulse.calls import DAY, HOUR, MINUTE, Call
 from toolpulse.config import Settings
 from toolpulse.demo.pagerduty import PagerDutyStandIn
 from toolpulse.monitor.monitor import open_monitor
+from toolpulse.shield import book
+from toolpulse.shield.book import Book
 
 WRAPPER, WIRE = "find_customer", "GET crm.example/customers"
 NOW = ONSET + 30 * MINUTE
@@ -201,3 +203,21 @@ def test_an_unmute_on_staging_leaves_production_muted(site):
     expect(page.locator("#log li")).to_contain_text(
         ["unmuted orders in staging", "muted orders in staging for 4 h", "muted orders in production for 4 h"]
     )
+
+
+def test_one_button_on_a_phone_turns_the_shield_on_and_one_turns_it_off(site):
+    def shielded():
+        return [rule.tool for rule in Book(book.read(site.settings.data_dir)).rules(None)]
+
+    site.page.set_viewport_size({"width": 375, "height": 667})
+    site.open("invoices")
+    expect(site.page.locator("#shield")).to_contain_text("number amount")
+    expect(site.page.locator("#affected")).to_contain_text("15 reached an agent")
+    assert site.page.evaluate("document.documentElement.scrollWidth") <= 375
+    site.press("Turn the shield on")
+    expect(site.page.locator("#shield")).to_contain_text("Up. It repairs")
+    assert shielded() == ["invoices"]
+    site.press("Turn the shield off")
+    assert shielded() == []
+    site.page.goto("/activity")
+    expect(site.page.locator("main")).to_contain_text("turned the shield on for")

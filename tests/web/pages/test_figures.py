@@ -194,7 +194,7 @@ def test_a_tools_fields_and_their_history(site, hours):
     bodies = site.bodies(LEDGER, *times(by_id(page, "totals")))
     rows = {name: rest for name, *rest in table(by_class(page, "fields")[0])}
     assert rows.keys() == {"(the body)", "year", "amount", "balance", "note", "vat"}
-    assert rows["year"][2] == "1,440 to 2,050, such as 2026"
+    assert rows["year"][2] == "1,440 to 2,050" + ", such as 2026" * (hours >= 24)  # examples are kept daily
     for name in ("year", "amount", "balance", "note", "vat"):
         values, (types, present, usual) = [body[name] for body in bodies if name in body], rows[name]
         kinds = Counter("string" if isinstance(value, str) else "number" for value in values)

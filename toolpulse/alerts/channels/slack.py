@@ -39,9 +39,13 @@ def _body(message: Message) -> list[dict[str, Any]]:
     if message.action == "resolve":
         return [_section(wording.ending(message))]
     facts = wording.details(message)
+    if "shield" in facts:
+        facts["shield"] = f"Shield: {facts['shield']}"
     if message.action == "join" and "tools" in facts:
         return [_section(facts["tools"])]
-    blocks = [_section(facts.pop(label)) for label in ("tools", "story", "changes") if label in facts]
+    blocks = [
+        _section(facts.pop(label)) for label in ("tools", "story", "changes", "shield") if label in facts
+    ]
     sql = facts.pop("sql", None)
     blocks.append(_section("\n".join(f"{label.capitalize()}: {text}" for label, text in facts.items())))
     return [*blocks, _rich("rich_text_preformatted", sql)] if sql else blocks

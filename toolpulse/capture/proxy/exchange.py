@@ -3,13 +3,17 @@
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mitmproxy import http
 
 from toolpulse.capture.proxy import failures, headers
+from toolpulse.shield import outcomes
 from toolpulse.spool.records import Record
 from toolpulse.spool.writer import SpoolWriter
+
+if TYPE_CHECKING:
+    from toolpulse.capture.proxy.shielding import ShieldedExchange
 
 # An agent that leaves in the middle of a body has timed out if the tool was silent this long. Otherwise it
 # has read all that it wants.
@@ -56,6 +60,7 @@ class EventTap:
 
     def __init__(self, writer: SpoolWriter, stream: str) -> None:
         self.was_used = False
+        self.marks: dict[str, str] = {}  # what the shield did with the events that end in the next chunk
         self._writer = writer
         self._stream = stream
         self._number = 0
@@ -83,7 +88,7 @@ class EventTap:
             self._allowance, self._period_ends_at = STREAM_BYTES_PER_PERIOD, now + STREAM_PERIOD_SECONDS
         self._allowance -= len(data)
         if self._allowance >= 0:
-            self._write(data, {})
+            self._write(data, {outcomes.META_KEY: self.marks} if self.marks else {})
         else:
             self._writer.count_loss("stream_too_fast")
         self._number += 1
@@ -97,29 +102,33 @@ class Exchange:
     def __init__(self, writer: SpoolWriter, meta: dict[str, Any], request: Tap, response: Tap) -> None:
         self.request = request
         self.events: EventTap | None = None
+        self.shield: ShieldedExchange | None = None
         self._response = response
         self._writer = writer
-        self._meta = meta
+        self.meta = meta
         self._began = time.monotonic()
 
     @property
     def copied_bytes(self) -> int:
         return len(self.request.kept or b"") + len(self._response.kept or b"")
 
+    def mark(self, outcome: str | dict[str, str]) -> None:
+        self.meta[outcomes.META_KEY] = outcome
+
     def answered(self, flow: http.HTTPFlow, response: http.Response) -> Tap | EventTap:
         """Takes the response's head, and returns the tap for its body."""
         kept = headers.kept(response.headers)
-        self._meta.update(status=response.status_code, response_headers=kept)
+        self.meta.update(status=response.status_code, response_headers=kept)
         self._response.last_at = time.monotonic()
         if not kept.get("content-type", "").lower().startswith("text/event-stream"):
             return self._response
         self._write(flow, streaming=True)
-        self.events = EventTap(self._writer, self._meta["id"])
+        self.events = EventTap(self._writer, self.meta["id"])
         return self.events
 
     def finished(self, flow: http.HTTPFlow, response: http.Response) -> None:
-        if response.trailers and "response_headers" in self._meta:
-            self._meta["response_headers"] |= headers.kept(response.trailers)
+        if response.trailers and "response_headers" in self.meta:
+            self.meta["response_headers"] |= headers.kept(response.trailers)
         tap = self.events or self._response
         # mitmproxy has the body if it was another addon's own answer, or with `store_streamed_bodies`.
         if response.raw_content and not tap.was_used:
@@ -140,13 +149,13 @@ class Exchange:
             self.events.end(None if agent_left else failures.name_failure(message))
         elif not agent_left:
             self._write(flow, error=failures.name_failure(message), response_skipped="incomplete")
-        elif message == failures.AGENT_STOPPED_READING or ("status" in self._meta and not stalled):
+        elif message == failures.AGENT_STOPPED_READING or ("status" in self.meta and not stalled):
             self._write(flow, response_skipped="incomplete")
         elif flow.request.timestamp_end is not None:  # an abandoned upload says nothing about the tool
             self._write(flow, error=failures.TIMEOUT, response_skipped="incomplete")
 
     def _write(self, flow: http.HTTPFlow, response: bytes = b"", **outcome: Any) -> None:
-        meta = self._meta | outcome
+        meta = self.meta | outcome
         meta["duration_ms"] = round((time.monotonic() - self._began) * 1000, 3)
         if flow.request.raw_content and not self.request.was_used:  # a small body, which was held whole
             self.request(flow.request.raw_content)

@@ -1,4 +1,4 @@
-"""The mitmproxy addon that copies exchanges to the spool. It parses no body and never touches the disk."""
+"""The mitmproxy addon that copies exchanges to the spool. It leaves parsing and the disk to others."""
 
 import functools
 import logging
@@ -12,6 +12,7 @@ from toolpulse.capture.proxy import failures, headers
 from toolpulse.capture.proxy.exchange import CAPTURE_ERROR, Exchange, Tap, new_id
 from toolpulse.capture.proxy.hosts import Treatment, Treatments
 from toolpulse.capture.proxy.own_traces import is_own_trace_export
+from toolpulse.capture.proxy.shielding import Shield
 from toolpulse.capture.proxy_setup.bypass import BypassWatch
 from toolpulse.config import Settings
 from toolpulse.redact import scrub_url
@@ -48,6 +49,7 @@ class Recorder:
         self._writer = SpoolWriter(
             settings.data_dir / "spool", settings.spool.max_bytes, settings.spool.max_age_seconds
         )
+        self._shield = Shield(settings.data_dir)
         # Not in flow.metadata, which mitmproxy must be able to save.
         self._exchanges: dict[str, Exchange] = {}
 
@@ -81,9 +83,15 @@ class Recorder:
             request_limit = self._proxy.max_model_request_bytes
         taps = Tap(request_limit, self._all_copies), Tap(self._proxy.max_body_bytes, self._all_copies)
         exchange = Exchange(self._writer, meta, *taps)
+        exchange.shield = self._shield.cover(exchange, meta)
         self._exchanges[flow.id] = exchange
         if request.stream:
             _add_tap(request, exchange.request)
+
+    @_harmless
+    def request(self, flow: http.HTTPFlow) -> None:
+        if (exchange := self._exchanges.get(flow.id)) and exchange.shield:
+            exchange.shield.sent(flow)
 
     @_harmless
     def responseheaders(self, flow: http.HTTPFlow) -> None:
@@ -91,13 +99,18 @@ class Recorder:
         flow.response.stream = flow.response.stream or True
         if exchange := self._exchanges.get(flow.id):
             tap = exchange.answered(flow, flow.response)
-            _add_tap(flow.response, self._until_bypassed(exchange) if exchange.events else tap)
+            stream = self._until_bypassed(exchange) if exchange.events else tap
+            if not callable(flow.response.stream):  # what another addon makes of an answer is unknown
+                stream = self._shield.stand_before(stream, flow, exchange)
+            _add_tap(flow.response, stream)
 
     @_harmless
     def response(self, flow: http.HTTPFlow) -> None:
         assert flow.response
         if exchange := self._exchanges.pop(flow.id, None):
+            replacement = exchange.shield.judge_unsent(flow) if exchange.shield else None
             exchange.finished(flow, flow.response)
+            flow.response = replacement or flow.response
 
     @_harmless
     def error(self, flow: http.HTTPFlow) -> None:

@@ -15,6 +15,10 @@ class Stopped(Exception):  # noqa: N818
     """Raised by middleware to end the agent's loop. Every later call in the same `context` raises it too."""
 
 
+class Blocked(Exception):  # noqa: N818
+    """The tool is broken, and the shield has withheld its result. The message is written for a model."""
+
+
 class ToolCall:
     """One call, as hooks see it."""
 

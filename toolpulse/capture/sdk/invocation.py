@@ -157,6 +157,10 @@ class Invocation:
                     meta[META_KEY] = fingerprints(self._secrets)
                 if response.data and self._tool.expectation:
                     meta.update(self._check(result, response.data))
+                if (book := destination().shield.current()) and not self.streamed and self.call.error is None:
+                    from toolpulse.capture.sdk.shielding import shield  # most processes never need it
+
+                    meta.update(shield(book, self.call, meta.get("environment"), self._request, response))
             if self.call.duration_ms is not None:
                 meta["duration_ms"] = round(self.call.duration_ms, 3)
             if self._request.skipped:

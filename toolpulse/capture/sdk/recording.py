@@ -7,6 +7,7 @@ from typing import Final
 
 from toolpulse.capture.local import find_data_dir, spool_writer
 from toolpulse.capture.sdk.peer import ProxyFinder
+from toolpulse.shield.book import BookWatch
 from toolpulse.spool.writer import SpoolWriter
 
 RECORD_VARIABLE: Final = "TOOLPULSE_RECORD"
@@ -19,6 +20,7 @@ class Destination:
         self.record = os.environ.get(RECORD_VARIABLE, "").lower() not in _NO if record is None else record
         self.link = link and self.record
         self.proxy = ProxyFinder(self.data_dir)
+        self.shield = BookWatch(self.data_dir)
 
     @cached_property
     def writer(self) -> SpoolWriter:

@@ -17,6 +17,7 @@ from toolpulse.errors import ToolPulseError
 from toolpulse.spool.frames import LOSSES, decode_payload
 
 PATH: Final = "/v1/batches"
+RULES_PATH: Final = "/v1/shield"  # the other way: where senders get the shield's rules
 MEDIA_TYPE: Final = "application/vnd.toolpulse.batch"
 MAX_BYTES: Final = 65 * 1024**2  # packed or not; room for the largest record that a writer takes
 MAX_ENTRIES: Final = 10_000

@@ -13,6 +13,7 @@ from typing import Any, Final
 from toolpulse.capture.ship import batch
 from toolpulse.capture.ship.target import Target
 from toolpulse.errors import ToolPulseError
+from toolpulse.shield import book
 
 TIMEOUT_SECONDS: Final = 20.0  # of silence, not of a whole upload
 SKEW_TOLERANCE_SECONDS: Final = 2.0
@@ -29,13 +30,14 @@ class RefusedError(ToolPulseError):
 class Link:
     def __init__(self, target: Target) -> None:
         self.skew = 0.0  # what to add to this machine's times
+        self.edition: str | None = None  # of the monitor's rules for the shield, if it is one that has any
         self._target = target
         self._connection: http.client.HTTPConnection | None = None
         self._answered_at = -math.inf
 
-    def greet(self) -> None:
+    def greet(self, fresh_seconds: float = FRESH_SECONDS) -> None:
         """Tries the address and token and compares clocks, with an empty batch, unless that was just done."""
-        if abs(time.time() - self._answered_at) > FRESH_SECONDS:
+        if abs(time.time() - self._answered_at) > fresh_seconds:
             try:
                 self.send([])
             except RefusedError as error:
@@ -60,8 +62,22 @@ class Link:
         if status != HTTPStatus.OK or answer.get("received") != len(entries) or type(their_time) is not float:
             self.close()
             raise self._refusal(status, answer)
-        self._answered_at = time.time()
+        self._answered_at, self.edition = time.time(), answer.get("shield")
         self._compare_clocks(their_time - self._answered_at, their_time - sent_at)
+
+    def fetch_rules(self) -> bytes | None:
+        """The monitor's book of rules. None unless it comes whole, which must not hold up shipping."""
+        try:
+            connection = self._connection or self._connect()
+            connection.request("GET", self._target.rules_path, headers=self._credentials())
+            with connection.getresponse() as response:
+                content = response.read(book.MAX_BYTES)
+        except (OSError, http.client.HTTPException):
+            return None
+        finally:
+            self.close()
+        is_whole = response.headers.get("etag", "").removeprefix("W/") == f'"{book.edition(content)}"'
+        return content if response.status == HTTPStatus.OK and is_whole else None
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -77,9 +93,7 @@ class Link:
 
     def _post(self, body: bytes) -> tuple[int, dict[str, Any]]:
         target = self._target
-        headers = {"Content-Type": batch.MEDIA_TYPE, "Content-Length": str(len(body))}
-        if target.token:
-            headers["Authorization"] = f"Bearer {target.token}"
+        headers = {"Content-Type": batch.MEDIA_TYPE, "Content-Length": str(len(body)), **self._credentials()}
         connection = self._connection or self._connect()
         pieces = (body[at : at + _PIECE_BYTES] for at in range(0, len(body), _PIECE_BYTES))
         # A server may refuse a body and hang up before it has all of it. Its answer still says why.
@@ -94,6 +108,9 @@ class Link:
         except ValueError:
             answer = None
         return response.status, answer if isinstance(answer, dict) else {}
+
+    def _credentials(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._target.token}"} if self._target.token else {}
 
     def _connect(self) -> http.client.HTTPConnection:
         host, port, tls = self._target.host, self._target.port, self._target.tls

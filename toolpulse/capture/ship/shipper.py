@@ -13,6 +13,7 @@ from toolpulse.capture.ship.batch import MAX_ENTRIES, Entry
 from toolpulse.capture.ship.link import Link, RefusedError
 from toolpulse.capture.ship.target import Target
 from toolpulse.errors import ToolPulseError
+from toolpulse.shield import book
 from toolpulse.spool import folder as spool_folder
 from toolpulse.spool.frames import LOSSES, Frame, encode_payload
 from toolpulse.spool.reader import SpoolReader
@@ -20,6 +21,9 @@ from toolpulse.spool.records import Record
 
 BATCH_BYTES: Final = 512 * 1024  # under the 1 MiB that gateways often allow
 RELEASE_SECONDS: Final = 1.0
+ASK_SECONDS: Final = (
+    4.0  # how often a sender with nothing to ship asks whether the shield's rules have changed
+)
 MOST_REFUSALS: Final = 3  # of one record on its own, before it is counted as lost
 _LOCK: Final = "ship.lock"
 _MONITOR_STATE: Final = "state.sqlite"
@@ -39,6 +43,9 @@ class Shipper:
     def ship(self) -> None:
         """Raises ToolPulseError or OSError if something is left."""
         if self._has_greeted and not spool_folder.list_segments(self._folder):
+            if self._link.edition is not None:
+                with contextlib.closing(self._link):
+                    self._follow_rules()
             return
         check_folder(self._data_dir)
         self._check_address()
@@ -54,9 +61,21 @@ class Shipper:
                     self._deliver(entries, cursors)
                     if time.monotonic() >= release_at:
                         reader.release(cursors)
+                        self._follow_rules()
                         release_at = time.monotonic() + RELEASE_SECONDS
             finally:
                 reader.release(cursors)
+            self._follow_rules()
+
+    def _follow_rules(self) -> None:
+        """Each of the monitor's answers names the edition of its rules."""
+        if self._link.edition is None:
+            return
+        self._link.greet(ASK_SECONDS)
+        if self._link.edition != book.edition(book.read(self._data_dir)):
+            content = self._link.fetch_rules()
+            if content is not None:
+                book.write(self._data_dir, content)
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:

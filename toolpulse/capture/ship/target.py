@@ -40,6 +40,7 @@ class Target:
                 f"network that you trust set {_PREFIX}ALLOW_HTTP=true"
             )
         self.path = quote(parts.path, safe="/%") + batch.PATH
+        self.rules_path = quote(parts.path, safe="/%") + batch.RULES_PATH
         self.tls = _trusting(ca_file) if parts.scheme == "https" else None
 
     @classmethod

@@ -2,7 +2,7 @@
 
 A record of kind `mcp_stdio` holds one line: the client's as its request, or the server's as its response.
 Its meta has the labels, `server`, `connection`, a `number` that shows a lost record, and perhaps `skipped`
-(only the line's two ends were kept) or `closed` (which side ended the connection).
+(only the line's two ends were kept), `closed` (which side ended the connection) or the shield's marks.
 """
 
 import contextlib
@@ -12,10 +12,12 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any, Final, Literal
 
+from toolpulse.shield import outcomes
 from toolpulse.spool.records import Record
 
 if TYPE_CHECKING:
     from toolpulse.capture.stdio.copying import Copier
+    from toolpulse.capture.stdio.shielding import Shield
     from toolpulse.spool.writer import SpoolWriter
 
 KIND: Final = "mcp_stdio"
@@ -40,8 +42,15 @@ class _Line:
 
 
 class Recorder:
-    def __init__(self, writer: "SpoolWriter", labels: dict[str, Any], copier: "Copier | None" = None) -> None:
-        self._writer, self._copier = writer, copier
+    def __init__(
+        self,
+        writer: "SpoolWriter",
+        labels: dict[str, Any],
+        copier: "Copier | None" = None,
+        shield: "Shield | None" = None,
+    ) -> None:
+        self._writer, self._copier, self._shield = writer, copier, shield
+        self._marks: dict[str, str] = {}  # what the shield did with the server's lines that are yet to end
         self._connection = os.urandom(_ID_BYTES).hex()
         self._labels = labels
         self._lines: dict[Speaker, _Line] = {"client": _Line(), "server": _Line()}
@@ -49,18 +58,25 @@ class Recorder:
         self._lock = threading.Lock()
         self._first_to_end: Speaker | None = None
 
-    def heard(self, speaker: Speaker, data: bytes) -> None:
-        """No data means that the speaker has ended. Never raises."""
+    def heard(self, speaker: Speaker, data: bytes) -> bytes:
+        """Returns what to pass on. No data means that the speaker has ended. Never raises."""
+        passed = data
+        if self._shield and speaker == "server":
+            passed = self._shield.received(data)
+            self._marks |= self._shield.take_marks()
         try:
             *whole, rest = (data or b"\n").split(b"\n")
             for piece in whole:
                 self._lines[speaker].extend(piece)
                 self._end_line(speaker)
             self._lines[speaker].extend(rest)
+            if whole and speaker == "server":
+                self._marks = {}
             if not data:
                 self._first_to_end = self._first_to_end or speaker
         except Exception:
             self._writer.count_loss("capture_error")
+        return passed
 
     def close(self) -> None:
         self._append({"closed": self._first_to_end or "client"})
@@ -72,7 +88,12 @@ class Recorder:
         line, self._lines[speaker] = self._lines[speaker], _Line()
         if data := bytes(line.kept).strip():
             bodies = (data, b"") if speaker == "client" else (b"", data)
-            self._append({"skipped": "too_large"} if line.cut else {}, *bodies)
+            more: dict[str, Any] = {"skipped": "too_large"} if line.cut else {}
+            if speaker == "server" and self._marks:
+                more[outcomes.META_KEY] = self._marks
+            self._append(more, *bodies)
+            if speaker == "client" and self._shield:
+                self._shield.sent(data)
 
     def _append(self, more: dict[str, Any], request: bytes = b"", response: bytes = b"") -> None:
         with self._lock:
@@ -100,11 +121,10 @@ def _copy(source: int, sink: int, speaker: Speaker, recorder: Recorder | None) -
     """When either end closes, so does the other, as if the two were one pipe."""
     with contextlib.suppress(OSError):
         while (data := _read(source, sink)) is not None:
-            if recorder:  # first, so that no reply is recorded before its request
-                recorder.heard(speaker, data)
+            # Recorded first, so that no reply is recorded before its request.
+            _write(sink, recorder.heard(speaker, data) if recorder else data)
             if not data:
                 break
-            _write(sink, data)
     # Not closed: the spool's next file would take the number of a standard stream.
     with open(os.devnull, "r+b") as nothing:  # noqa: PTH123
         os.dup2(nothing.fileno(), source)

@@ -103,7 +103,8 @@ def _relay(options: argparse.Namespace, to_server: int, from_server: int) -> Non
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     try:
-        from toolpulse.capture.local import DATA_DIR_VARIABLE, process_labels, spool_writer
+        from toolpulse.capture.local import DATA_DIR_VARIABLE, find_data_dir, process_labels, spool_writer
+        from toolpulse.capture.stdio.shielding import Shield
         from toolpulse.redact.echoes import secrets_in
         from toolpulse.redact.fingerprints import META_KEY, fingerprints
 
@@ -120,7 +121,8 @@ def _relay(options: argparse.Namespace, to_server: int, from_server: int) -> Non
 
             pipes = (STDIN, STDOUT, to_server, from_server)
             copier = Copier(options.record.expanduser(), options.config, pipes, _complain)
-        recorder = Recorder(spool_writer(data_dir, options.ship_to), labels | secrets, copier)
+        shield = Shield(find_data_dir(data_dir), labels["server"], labels.get("environment"))
+        recorder = Recorder(spool_writer(data_dir, options.ship_to), labels | secrets, copier, shield)
     except Exception as error:
         _complain(f"calls are not recorded: {error}")
         recorder = None

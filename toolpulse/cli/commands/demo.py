@@ -1,4 +1,4 @@
-"""`toolpulse demo`: breaks a small search API under an agent, and shows the page."""
+"""`toolpulse demo`: breaks a small search API and an MCP tool, and shows the pages and the shield."""
 
 import shlex
 import shutil
@@ -23,8 +23,8 @@ DEFAULT_FOLDER: Final = Path("toolpulse-demo")
 LABEL_WIDTH: Final = 9
 INTERRUPTED: Final = 128 + signal.SIGINT
 INTRODUCTION: Final = (
-    "Simulated: a week of history, the search API, the agent (a script), and PagerDuty.",
-    "Real: the requests, the proxy, the monitor and the page. Nothing leaves this machine.",
+    "Simulated: a week of history, the two tools, the agent (a script), and PagerDuty.",
+    "Real: the requests, the proxy, the monitor, the pages and the shield. Nothing leaves this machine.",
 )
 
 Folder = Annotated[
@@ -38,7 +38,7 @@ def register(app: typer.Typer) -> None:
 
 
 def demo(data_dir: Folder = DEFAULT_FOLDER, stay: Stay = False, as_json: Json = False) -> None:
-    """Watch a search API break under an agent, and see the page. Your own settings are not used.
+    """Watch two tools break under an agent, and see the pages and the shield. Your own settings are not used.
 
     Example: toolpulse demo --stay
     """
@@ -49,11 +49,13 @@ def demo(data_dir: Folder = DEFAULT_FOLDER, stay: Stay = False, as_json: Json = 
         from toolpulse.demo.steps import DemoSteps
 
         with DemoSteps(data_dir.absolute()) as steps:
-            page = _run_steps(steps, tell)
+            show = (lambda _: None) if as_json else _print_page
+            show(page := _break_search(steps, tell))
+            _shield(steps, page["dedup_key"], tell)
+            show(text_page := _break_notes(steps, tell))
             if as_json:
-                output.print_json({"data_dir": str(steps.data_dir), "page": page})
+                output.print_json({"data_dir": str(steps.data_dir), "page": page, "text_page": text_page})
             else:
-                _print_page(page)
                 _print_next_steps(data_dir, stay)
             if stay:
                 tell(f"The dashboard stays at {page['client_url']} until you press Ctrl-C.")
@@ -65,7 +67,7 @@ def demo(data_dir: Folder = DEFAULT_FOLDER, stay: Stay = False, as_json: Json = 
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _run_steps(steps: "DemoSteps", tell: Callable[[str], None]) -> dict[str, Any]:
+def _break_search(steps: "DemoSteps", tell: Callable[[str], None]) -> dict[str, Any]:
     from toolpulse.demo.search import TOOL
 
     for line in (*INTRODUCTION, ""):
@@ -82,6 +84,22 @@ def _run_steps(steps: "DemoSteps", tell: Callable[[str], None]) -> dict[str, Any
     return page
 
 
+def _shield(steps: "DemoSteps", incident: str, tell: Callable[[str], None]) -> None:
+    tell(f"4. On-call runs `toolpulse shield {incident} --on`.")
+    tell(f"   The same agent gets its {steps.shield(incident)} results again. The vendor is still broken.")
+    totals = steps.poisoned(incident)
+    tell(f"   `toolpulse affected {incident}` lists the {totals.reached_agents} bad calls from before that.")
+
+
+def _break_notes(steps: "DemoSteps", tell: Callable[[str], None]) -> dict[str, Any]:
+    from toolpulse.demo.notes import TOOL
+
+    tell(f"5. {TOOL} is an MCP tool that answers in text. Its label `From:` becomes `Author:`.")
+    sessions, page = steps.break_notes()
+    tell(f"   After {sessions} sessions, on-call gets this:")
+    return page
+
+
 def _print_page(event: dict[str, Any]) -> None:
     """From the event that the stand-in received, and nothing else."""
     payload = event["payload"]
@@ -90,7 +108,7 @@ def _print_page(event: dict[str, Any]) -> None:
     output.say()
     for label, value in (payload["custom_details"] | {"link": event["client_url"]}).items():
         title = "SQL" if label == "sql" else label.capitalize()
-        lines = value.splitlines() if label in ("sql", "link") else _wrapped(value)
+        lines = value.splitlines() if label in ("sql", "link", "shield") else _wrapped(value)
         for number, line in enumerate(lines):
             output.print_block(f"{'' if number else title + ':':<{LABEL_WIDTH}}{line}")
     output.say()

@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 from urllib.parse import parse_qsl
 
 from toolpulse.calls import UNKNOWN
-from toolpulse.decode.content.compression import Inflater, UnreadableError
+from toolpulse.compression import Inflater, UnreadableError
 from toolpulse.decode.content.jsontext import may_be_too_deep, parse_json, too_deep
 from toolpulse.redact import valid_text
 

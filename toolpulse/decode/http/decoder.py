@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Final
 
 from toolpulse.calls import DAY, Call
-from toolpulse.decode.content.compression import Inflater, UnreadableError
+from toolpulse.compression import Inflater, UnreadableError
 from toolpulse.decode.content.sse import EventParser
 from toolpulse.decode.context import Context
 from toolpulse.decode.http.deprecation import read_deprecation
@@ -13,6 +13,7 @@ from toolpulse.decode.http.redirects import Redirects
 from toolpulse.decode.interfaces import Decoded, HttpProtocol, RecordDecoder
 from toolpulse.decode.labels import CALLER_LABELS, label
 from toolpulse.redact.fingerprints import META_KEY
+from toolpulse.shield import outcomes
 from toolpulse.spool.records import Record
 
 KINDS: Final = ("http", "http_chunk")
@@ -111,6 +112,7 @@ class HttpDecoder(RecordDecoder):
             stream.parser.resync()
         stream.next_chunk, stream.last_heard = number + 1, time
         exchange.duration_ms = (time - exchange.time) * 1000
+        exchange.meta[outcomes.META_KEY] = meta.get(outcomes.META_KEY)  # of the events that end in this chunk
         yield from self._feed(stream, record.response, time)
         if meta.get("last"):
             exchange.error = meta.get("error") or exchange.error

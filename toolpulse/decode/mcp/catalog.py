@@ -154,11 +154,13 @@ class Catalog:
         if (expected := self._pins.take(peer, audience, listing) or previous) is not None:
             yield from self._compare(peer, audience, expected, listing, own or {}, time)
 
-    def breaches(self, peer: Peer, client: str, tool: str, result: Message) -> tuple[Breach, ...]:
-        """By the schema that this session was given, since old and new servers may run side by side."""
+    def definition(self, peer: Peer, client: str, tool: str) -> Definition | None:
+        """The one that this session was given, since old and new servers may run side by side."""
         audience = self._audience(peer, client)
         listing = self._sessions.get(digest(audience, peer.session)) or self._audiences.get(audience) or {}
-        definition = listing.get(tool)
+        return listing.get(tool)
+
+    def breaches(self, definition: Definition | None, result: Message) -> tuple[Breach, ...]:
         if definition is None or definition.output_schema is None:
             return ()
         if STRUCTURED not in result:

@@ -49,6 +49,7 @@ class Definition(msgspec.Struct, frozen=True):
     facts: dict[Aspect, dict[str, Fact]]  # by field
     output_schema: Any = None
     is_respelled: bool = False  # those saved in format 1 have their facts as the server wrote them
+    read_only: bool = False
 
 
 def define(tool: Message, respell: bool = True) -> Definition:
@@ -62,7 +63,9 @@ def define(tool: Message, respell: bool = True) -> Definition:
     }
     schema = _without_notes(part(tool, "outputSchema"), respell) or None
     encoded = msgspec.json.encode([facts, schema], order="sorted")
-    return Definition(digest(encoded.decode()), len(encoded), facts, schema, respell)
+    read_only = respell and part(tool, "annotations").get("readOnlyHint") is True
+    identity = digest(encoded.decode() + " read-only" * read_only)
+    return Definition(identity, len(encoded), facts, schema, respell, read_only)
 
 
 def declared(schema: Message, field: str) -> tuple[list[Any], dict[str, Any]]:

@@ -17,7 +17,15 @@ from toolpulse.decode.interfaces import Decoded, HttpProtocol
 from toolpulse.decode.mcp.addresses import peer_of, post_key, speaks_mcp
 from toolpulse.decode.mcp.availability import HANDSHAKES, Availability
 from toolpulse.decode.mcp.listeners import Listeners
-from toolpulse.decode.mcp.messages import Message, Peer, is_reply, messages_in, parse_messages, request_key
+from toolpulse.decode.mcp.messages import (
+    Message,
+    Peer,
+    is_reply,
+    messages_in,
+    parse_messages,
+    request_key,
+    shield_mark,
+)
 from toolpulse.decode.mcp.pairing import (
     CALL,
     LEAST_REQUEST_BYTES,
@@ -41,6 +49,7 @@ class _Early(NamedTuple):
     time: float | None = None
     reply: Message | None = None  # None after a restart
     size: int = 0
+    mark: dict[str, str] = {}  # the shield's
 
 
 class _Link(msgspec.Struct):
@@ -95,7 +104,9 @@ class McpHttp(HttpProtocol):
             # A refusal of the whole request has no id, or one of the server's making.
             own = request_key(channel, reply.get("id"))
             for key in [own] if own in keys else keys if len(replies) == 1 else []:
-                yield from self._pairing.replied(key, reply, end, status=status)
+                yield from self._pairing.replied(
+                    key, reply, end, status=status, **shield_mark(exchange.meta, reply)
+                )
         if channel in self._links and exchange.succeeded:  # some servers acknowledge with 200
             yield from self._accepted(channel, keys)
             return
@@ -130,11 +141,12 @@ class McpHttp(HttpProtocol):
         time = event.time if exchange.meta.get("streaming") else _end(exchange) if notes["keys"] else None
         for message in parse_messages(event.data):
             key = request_key(channel, message.get("id"))
+            mark = shield_mark(exchange.meta, message)
             if channel in self._links and is_reply(message) and not self._pairing.is_waiting(key):
-                self._early.put(key, _Early(event.time, time, message, len(event.data)))
+                self._early.put(key, _Early(event.time, time, message, len(event.data), mark))
             else:
                 facts = {"status": exchange.status} if notes["keys"] else {}
-                yield from self._pairing.received(peer, channel, message, time, **facts)
+                yield from self._pairing.received(peer, channel, message, time, **facts, **mark)
 
     def close(self, exchange: Exchange) -> Iterator[Decoded]:
         notes, end = exchange.notes, _end(exchange)
@@ -248,7 +260,7 @@ class McpHttp(HttpProtocol):
             if early.reply is None:
                 yield from self._pairing.fail(key, Answer(Body(skipped="interrupted")), None)
             else:
-                yield from self._pairing.replied(key, early.reply, early.time)
+                yield from self._pairing.replied(key, early.reply, early.time, **early.mark)
         link = self._links.get(channel)
         if keys and (link is None or link.lossy):
             self._pairing.doubt(channel)

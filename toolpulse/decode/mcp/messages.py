@@ -11,6 +11,7 @@ from toolpulse.decode.digests import digest
 from toolpulse.decode.http.operations import as_batch
 from toolpulse.decode.labels import CALLER_LABELS, label
 from toolpulse.redact.fingerprints import META_KEY
+from toolpulse.shield import outcomes
 
 Message = dict[str, Any]
 
@@ -67,6 +68,13 @@ def part(value: Any, *keys: str) -> Message:
 def request_key(channel: str, request_id: Any) -> str:
     """Ids repeat, so each counts only within its channel. Some servers echo 7 as "7"."""
     return digest(channel, str(request_id))
+
+
+def shield_mark(meta: dict[str, Any], message: Message) -> dict[str, str]:
+    """What the shield did with a reply, as a label for its call."""
+    marks = meta.get(outcomes.META_KEY)
+    outcome = marks.get(str(message.get("id"))) if isinstance(marks, dict) else marks
+    return {outcomes.META_KEY: outcome} if isinstance(outcome, str) else {}
 
 
 def trace_of(params: Message) -> dict[str, str]:

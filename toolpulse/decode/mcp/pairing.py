@@ -252,10 +252,11 @@ class RequestPairing:
             return [self._call(request, Answer(body, error or "error"), time)]
         answer = self._forms.read(str(request.subject), reply.get("result"))
         call = self._call(request, answer, time)
+        definition = self._catalog.definition(request.peer, request.client, call.tool)
+        call.read_only = bool(definition and definition.read_only)
         if not (answer.error or answer.body.skipped or request.client.endswith(_UNSTRUCTURED)):
-            call.breaches = self._catalog.breaches(
-                request.peer, request.client, call.tool, part(reply, "result")
-            )
+            call.breaches = self._catalog.breaches(definition, part(reply, "result"))
+            call.output_schema = definition and definition.output_schema
         return with_addition(call, answer)
 
     def _call(self, request: Request, answer: Answer, time: float | None) -> Call:

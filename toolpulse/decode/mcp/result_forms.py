@@ -93,6 +93,9 @@ def with_addition(call: Call, answer: Answer) -> Iterator[Call]:
             skipped=None,
             carriers=(),
             breaches=(),
+            shield=None,
+            shield_skipped=None,
+            output_schema=None,
         )
 
 

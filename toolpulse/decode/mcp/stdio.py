@@ -6,6 +6,7 @@ from typing import Any, Final
 
 import msgspec
 
+from toolpulse.calls import MINUTE
 from toolpulse.capture.stdio.relay import END_BYTES, KIND
 from toolpulse.decode.content.bodies import Body
 from toolpulse.decode.content.jsontext import parse_json
@@ -14,13 +15,24 @@ from toolpulse.decode.http.operations import MAX_BATCH
 from toolpulse.decode.interfaces import Decoded, RecordDecoder
 from toolpulse.decode.labels import label
 from toolpulse.decode.mcp.availability import Availability
-from toolpulse.decode.mcp.messages import Message, Peer, labels_of, parse_messages, request_key
+from toolpulse.decode.mcp.messages import (
+    Message,
+    Peer,
+    labels_of,
+    parse_messages,
+    part,
+    request_key,
+    shield_mark,
+    trace_of,
+)
 from toolpulse.decode.mcp.pairing import CALL, MAX_SESSIONS, RequestPairing
 from toolpulse.decode.mcp.results import Answer
 from toolpulse.decode.recent import Recent
 from toolpulse.spool.records import Record
 
 SERVER_EXITED: Final = "server exited"
+RUN_GAP: Final = 10 * MINUTE
+TRACE_DIGITS: Final = 16
 
 _TOO_LARGE: Final = Body(skipped="too_large")
 _ID: Final = r'"id"\s*:\s*(-?[1-9]\d*|0|"[^"\\\x00-\x1f]*")'
@@ -34,6 +46,8 @@ _TOOL = re.compile(r'"params"\s*:\s*\{\s*"name"\s*:\s*"([^"\\]+)"')
 class _Connection(msgspec.Struct):
     next_number: int = 0
     mute: bool = True  # the server is known to have sent no message
+    last_call: float | None = None
+    runs: int = 1
 
 
 class _Saved(msgspec.Struct):
@@ -81,9 +95,10 @@ class McpStdio(RecordDecoder):
             self._context.counts["dropped", "batch_too_long"] += len(messages) - MAX_BATCH
         for position, message in enumerate(messages[:MAX_BATCH]):
             if record.request:
-                yield from self._pairing.sent(peer, channel, message, f"{meta['id']}.{position}", time)
+                caller = peer if meta.get("session") else _in_its_run(peer, connection, message, time)
+                yield from self._pairing.sent(caller, channel, message, f"{meta['id']}.{position}", time)
             else:
-                yield from self._pairing.received(peer, channel, message, time)
+                yield from self._pairing.received(peer, channel, message, time, **shield_mark(meta, message))
 
     def expire(self, now: float) -> Iterator[Decoded]:
         return self._pairing.expire(now)
@@ -107,10 +122,27 @@ class McpStdio(RecordDecoder):
         elif "method" not in outline:
             if "id" in outline:
                 yield from self._pairing.fail(
-                    request_key(peer.session, outline["id"]), Answer(_TOO_LARGE), time
+                    request_key(peer.session, outline["id"]),
+                    Answer(_TOO_LARGE),
+                    time,
+                    **shield_mark(record.meta, outline),
                 )
             else:
                 self._pairing.doubt(peer.session)
+
+
+def _in_its_run(peer: Peer, connection: _Connection, message: Message, time: float) -> Peer:
+    """A process may serve one agent run after another for weeks.
+
+    Traces tell them apart, or else pauses do.
+    """
+    if message.get("method") != CALL:
+        return peer
+    connection.runs += connection.last_call is not None and time - connection.last_call > RUN_GAP
+    connection.last_call = time
+    run = trace_of(part(message, "params")).get("trace_id", "")[-TRACE_DIGITS:] or connection.runs
+    session = peer.session if run == 1 else f"{peer.session}-{run}"
+    return msgspec.structs.replace(peer, labels=peer.labels | {"session": session})
 
 
 def _outline(line: bytes) -> Message:

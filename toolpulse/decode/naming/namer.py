@@ -60,7 +60,7 @@ def shown_address(address: Address) -> str:
 class Namer:
     def __init__(self, rules: Sequence[ToolRule], templates: Templates, apis: Apis | None = None) -> None:
         self.apis = apis or Apis(())
-        self._rules = [(rule, _path_pattern(rule.path)) for rule in rules]
+        self._rules = [(rule, path_pattern(rule.path)) for rule in rules]
         self._templates = templates
 
     def tool(self, method: str, address: Address, succeeded: bool, answer: Any) -> str:
@@ -101,7 +101,7 @@ class Namer:
         return operation.name if operation else None
 
 
-def _path_pattern(path: str) -> re.Pattern[str]:
+def path_pattern(path: str) -> re.Pattern[str]:
     parts = _RULE_PART.split(path.rstrip("/"))
     parts[::2] = map(re.escape, parts[::2])
     parts[1::2] = [{"/**": "(?:/.*)?", "*": "[^/]*"}.get(wildcard, "[^/]+") for wildcard in parts[1::2]]

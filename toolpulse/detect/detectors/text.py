@@ -6,6 +6,8 @@ from typing import ClassVar, Final
 
 import numpy as np
 
+from toolpulse.answers.marks import LATIN, Mark, is_garbled, marks, prose, script
+from toolpulse.answers.templates import Template, is_message
 from toolpulse.baseline.frame import is_queried_column
 from toolpulse.baseline.past import REVERT_MEMORY
 from toolpulse.baseline.sessions import SESSIONS_TO_LEARN
@@ -16,10 +18,8 @@ from toolpulse.detect.interface import NEARLY_ALL, CallRange, ToolView
 from toolpulse.detect.phrases import listed
 from toolpulse.detect.session_test import CONSTANT_FROM, NOVEL, SessionDetector, Surprise
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.marks import LATIN, Mark, is_garbled, marks, prose, script
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.replies import RECURS_FROM, Reply, quote
-from toolpulse.profile.templates import Template, is_message
 from toolpulse.redact import MAX_SCANNED_TEXT, excerpt, without_echoes
 from toolpulse.wording import percent
 

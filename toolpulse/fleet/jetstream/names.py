@@ -3,6 +3,7 @@
 from typing import Final
 
 IDENTITY_KEY: Final = "charter"  # as running fleets have stored it
+SHIELD_KEY: Final = "shield"
 FORMAT_HEADER: Final = "ToolPulse-Format"
 ID_HEADER: Final = "Nats-Msg-Id"
 

@@ -21,7 +21,7 @@ from toolpulse.calls import UNKNOWN, Call
 from toolpulse.config import Settings
 from toolpulse.decode.interfaces import Decoded
 from toolpulse.errors import ToolPulseError
-from toolpulse.fleet.jetstream import setup
+from toolpulse.fleet.jetstream import setup, shield_book
 from toolpulse.fleet.jetstream.connection import Connection, UnavailableError
 from toolpulse.fleet.jetstream.names import FORMAT_HEADER, ID_HEADER, Names
 from toolpulse.fleet.sending import batches
@@ -50,7 +50,8 @@ log = logging.getLogger(__name__)
 class Sender:
     """One thread uses it, and one process to a data folder."""
 
-    def __init__(self, settings: Settings, connection: Connection) -> None:
+    def __init__(self, settings: Settings, connection: Connection, is_node: bool = False) -> None:
+        """A node has the shield's rules from its own view."""
         assert settings.fleet.mask_key
         self.target = connection
         self._settings, self._names = settings, Names(settings.fleet.name)
@@ -59,6 +60,7 @@ class Sender:
         # data folder, as in a machine image, from being taken for each other.
         self._run = uuid.uuid4().hex
         self._partitions = 0
+        self._rules = None if is_node else shield_book.Follower(connection, settings.data_dir)
         self._open: tuple[sqlite3.Connection, SpoolReader, batches.SenderDecoder] | None = None
 
     def ship(self) -> None:
@@ -69,6 +71,8 @@ class Sender:
             while True:
                 self._pack(db, reader, decoder)
                 self._publish(db)
+                if self._rules:
+                    self._rules.follow()
                 if reader.is_caught_up:
                     return
 

@@ -56,6 +56,7 @@ class View:
 
     def __init__(self, settings: Settings, storage: Storage) -> None:
         self.known: frozenset[requests.Identity] | None = None  # the actions in the heads, once they are read
+        self.is_filled = False  # its tables have held every partition's rows
         self._layout, self._storage, self._name = Layout(settings.data_dir), storage, settings.fleet.name
         self._parts = [_Part() for _ in range(settings.fleet.partitions)]
         self._files_due = 0.0
@@ -85,6 +86,7 @@ class View:
                 if time.monotonic() >= self._files_due:
                     self._follow_files()
                 self._follow_tables()
+                self.is_filled = True
                 with self._files.locked():
                     self._files.sweep(time.time() - GRACE_SECONDS)
                     self._files.bring_views_up_to_date()

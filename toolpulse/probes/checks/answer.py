@@ -142,8 +142,8 @@ def _shown(number: float) -> str:
 
 
 def _against_baseline(pin: "Pin", answer: Any) -> list[Breach]:
+    from toolpulse.answers.contents import contents
     from toolpulse.detect.conformance import Conformance
-    from toolpulse.profile.answers import contents
 
     call = _read(answer, pin.answer_format, pin.lists)
     if contents(call.answer).empty and pin.rates.get("empty", 0) < USUALLY:  # it has no shape to compare

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Final
 
+from toolpulse.answers.contents import contents
 from toolpulse.paths import Path
-from toolpulse.profile.answers import contents
 from toolpulse.profile.relations.facts import Facts, record_of
 from toolpulse.profile.relations.interface import BROKEN, HELD, Kind, Memory, Relation, Sample, Witness
 from toolpulse.profile.relations.values import checksum, days_of, is_day, number_of

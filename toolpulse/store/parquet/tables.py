@@ -87,6 +87,9 @@ CALLS: Final = Table(
             "retry": pa.bool_(),
             "results": pa.int32(),
             "skipped": TEXT,
+            "shield": TEXT,
+            "shield_skipped": TEXT,
+            "signs": TEXT,
         }
     ),
 )

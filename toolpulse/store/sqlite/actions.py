@@ -16,6 +16,8 @@ ACCEPT: Final = "accept"
 UNDO_ACCEPT: Final = "undo_accept"
 MUTE: Final = "mute"
 UNMUTE: Final = "unmute"
+SHIELD_ON: Final = "shield_on"
+SHIELD_OFF: Final = "shield_off"
 
 
 class Action(msgspec.Struct, frozen=True, array_like=True):

@@ -57,6 +57,17 @@ FIELD_MAPS: Final = (
     ("latency_bins", "latency", "DOUBLE"),
 )
 
+# Calls may be tested a little out of order, so one that began just before the onset counts too.
+# A retry is what an agent did about a break, and not the break.
+AFFECTED_CALLS: Final = """
+    SELECT f.incident_id, c.id, c.time, c.tool, c.environment, c.agent, c.session, c.release, c.trace_id,
+        c.shield, c.shield_skipped, list_sort(list(f.id)) AS finding_ids
+    FROM calls c JOIN findings f ON c.tool = f.tool AND c.environment = f.environment
+        AND c.time >= to_timestamp(epoch(f.onset) - 60) AND c.time <= coalesce(f.ended_at, 'infinity')
+    WHERE f.severity <> 'notice' AND f.kind <> 'retry_rate' AND c.signs <> ''
+        AND list_has_any(string_split(c.signs, ' '), f.signs)
+    GROUP BY ALL"""
+
 
 class UnreadableError(OSError):
     """DuckDB could not read some file beneath the views."""
@@ -71,7 +82,7 @@ def definitions(layout: Layout) -> dict[str, str]:
     return (
         {view.name: _state_view(layout, view) for view in STATE_VIEWS}
         | {table.name: _table_view(layout, table) for table in TABLES.values()}
-        | {"fields": _fields_view()}
+        | {"fields": _fields_view(), "affected_calls": AFFECTED_CALLS}
     )
 
 

@@ -127,7 +127,7 @@ STATE_VIEWS: Final = (
         | _of(TEXT, "ending summary before after")
         | _of(NUMBER, "share baseline_share")
         | {"calls": COUNT, "agents": TEXTS, "traces": TEXTS, "evidence": "JSON", "muted": "BOOLEAN"}
-        | {"last_bad_at": TIME, "clean_calls": COUNT, "exemption": TEXT},
+        | {"last_bad_at": TIME, "clean_calls": COUNT, "exemption": TEXT, "signs": TEXTS},
         _findings,
     ),
     Publication(

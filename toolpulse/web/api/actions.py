@@ -1,4 +1,4 @@
-"""Accept and its undoing, mute and unmute, and the log in which each is recorded."""
+"""Accept and its undoing, mute and unmute, the shield, and the log in which each is recorded."""
 
 import logging
 import threading
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from toolpulse.calls import DAY
 from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
-from toolpulse.findings import Incident
+from toolpulse.findings import Incident, ShieldMode
 from toolpulse.monitor import operations
 from toolpulse.monitor.settle import settle
 from toolpulse.store.documents import action_document
@@ -23,6 +23,7 @@ from toolpulse.web.api.routing import Paging, answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database
 
 MAX_TEXT: Final = 1000
+MOST_RULES: Final = 50
 LONGEST_MUTE: Final = 366 * DAY
 
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -49,6 +50,12 @@ class Decision(_Body):
 
 class Acceptance(Decision):
     shown: list[Text] | None = None
+
+
+class Switch(_Body):
+    mode: ShieldMode | None = None  # by default, what the incident proposes
+    rules: list[Text] = Field(default=[], max_length=MOST_RULES)
+    reason: Text = ""
 
 
 class _Scope(_Body):
@@ -91,6 +98,19 @@ def undo_accept(
     body = body or Decision()
     undone = operations.undo_accept(db, body.target(incident), actor=actor, reason=body.reason)
     return settled(settings, {"findings": [finding.id for finding in undone]})
+
+
+@router.post("/incidents/{incident_id}/shield")
+def shield(
+    actor: auth.Writer,
+    incident: NamedIncident,
+    db: Database,
+    settings: CurrentSettings,
+    body: Switch | None = None,
+) -> Response:
+    body = body or Switch()
+    mode = operations.shield(db, incident, body.mode, actor=actor, reason=body.reason, rules=body.rules)
+    return settled(settings, {"mode": mode})
 
 
 @router.post("/mute")

@@ -13,11 +13,12 @@ from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Finding, Incident
 from toolpulse.probes import review
 from toolpulse.store.documents import incident_document
+from toolpulse.store.queries import affected
 from toolpulse.store.queries.evidence import gather
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.sqlite import incidents
 from toolpulse.web.api.evidence import evidence_document
-from toolpulse.web.api.routing import HEADERS, Paging, answer, api_router
+from toolpulse.web.api.routing import HEADERS, Page, Paging, answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database
 from toolpulse.web.standing import incident_badges, urgency
 
@@ -103,6 +104,25 @@ def one_incident(incident: NamedIncident) -> Response:
 def evidence(incident: NamedIncident, settings: CurrentSettings) -> Response:
     with Reader(settings.data_dir) as reader:
         return answer(evidence_document(gather(reader, incident), deliveries(reader.db, incident.id)))
+
+
+@router.get("/incidents/{incident_id}/affected")
+def affected_calls(incident: NamedIncident, settings: CurrentSettings, paging: Paging) -> Response:
+    with Reader(settings.data_dir) as reader:
+        totals = affected.totals(reader, incident)
+        page = paging.of(range(totals.calls))
+        calls = affected.calls(reader, incident, page.limit, page.offset)
+    listed = Page(calls, page.total, page.limit, page.offset).document(
+        lambda call: call.document(settings.web)
+    )
+    return answer(listed | {"totals": totals.document(), "caveats": affected.caveats(incident)})
+
+
+@router.get("/incidents/{incident_id}/affected.csv")
+def affected_calls_as_csv(incident: NamedIncident, settings: CurrentSettings) -> Response:
+    with Reader(settings.data_dir) as reader:
+        text = affected.as_csv(affected.calls(reader, incident), settings.web)
+    return Response(text, headers=HEADERS, media_type="text/csv")
 
 
 @router.get("/incidents/{incident_id}/report")

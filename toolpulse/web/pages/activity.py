@@ -22,6 +22,8 @@ VERBS: Final = {
     actions.UNDO_ACCEPT: "undid an accept for",
     actions.MUTE: "muted",
     actions.UNMUTE: "unmuted",
+    actions.SHIELD_ON: "turned the shield on for",
+    actions.SHIELD_OFF: "turned the shield off for",
     FALSE_ALARM: "marked a false alarm of",
     purge.ACTION: "purged",
 }

@@ -11,8 +11,10 @@ from toolpulse.alerts.status import deliveries
 from toolpulse.alerts.wording import ENDINGS, cause, events, rest_of_story
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
+from toolpulse.incidents import shield
 from toolpulse.monitor import operations
 from toolpulse.probes import review
+from toolpulse.store.queries import affected
 from toolpulse.store.queries.evidence import Evidence, gather
 from toolpulse.store.queries.examples import paths_of
 from toolpulse.store.queries.impact import FieldSeries
@@ -25,6 +27,7 @@ from toolpulse.web.pages.rendering import page_router, render
 from toolpulse.web.pages.sections import SECTIONS
 
 MOST_RELATED: Final = 10
+MOST_AFFECTED: Final = 10
 MEASURES: Final = {"number": "Median of", "length": "Median length of", "count": "Median items in"}
 FALSE_ENDING: Final = "Someone marked it as a false alarm."
 
@@ -36,6 +39,8 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
     with Reader(settings.data_dir) as reader:
         evidence = gather(reader, incident)
         sections = [(section, section.load(reader, incident, settings)) for section in SECTIONS]
+        poisoned = affected.totals(reader, incident)
+        affected_calls = affected.calls(reader, incident, MOST_AFFECTED) if poisoned.calls else []
         mutes = operations.active_mutes(reader.db)
         sent = deliveries(reader.db, incident.id)
         undoable = operations.undoable(reader.db, incident.findings)
@@ -57,6 +62,11 @@ def incident_page(request: Request, incident: NamedIncident, settings: CurrentSe
         story=rest_of_story(incident),
         ending=FALSE_ENDING if is_false else ENDINGS.get(incident.resolution, "The alert was withdrawn."),
         marked=marked,
+        shield_status=incident.shield and shield.status(incident.shield),
+        affected=poisoned,
+        affected_calls=affected_calls,
+        caveats=affected.caveats(incident),
+        link_to_trace=settings.web.link_to_trace,
         evidence=evidence,
         ongoing=incident.open_findings,
         mutes=[m for m in mutes if m in evidence.actions],

@@ -26,6 +26,7 @@ COUNTERS: Final = {
     "dropped": ("reason", "Records that were lost, or that could not be made into calls."),
     "bodies_skipped": ("reason", "Bodies that passed through, but could not be profiled."),
     "texts_refused": ("reason", "Answers whose text was too large or unsafe to read fields from."),
+    "shield_skipped": ("reason", "Answers that the shield let through, though they may show a break."),
     "late_calls": (None, "Calls that came too late to alert on. They are still stored."),
     "overflow": ("cap", "Sightings of tools or fields past their cap."),
     "monitor_errors": ("stage", "Faults that the monitor survived."),

@@ -26,6 +26,8 @@ COUNTERS: Final = (
     ("call_retries", "retries", "Calls that repeated one just made."),
     ("timed_calls", "timed", "Calls whose duration is known."),
     ("call_duration_seconds", "duration_seconds", "Time spent in calls."),
+    ("shield_repaired", "repaired", "Answers that the shield repaired."),
+    ("shield_blocked", "blocked", "Answers that the shield blocked."),
 )
 GAUGES: Final = (
     (
@@ -66,6 +68,16 @@ def incident_metrics(settings: Settings) -> Iterator[Metric]:
         opened = sorted(incidents.load_open(db), key=lambda i: (-RANK[i.severity], i.opened_at))
     by_severity = (((severity,), sum(i.severity == severity for i in opened)) for severity in RANK)
     yield gauge("open_incidents", "Open incidents.", ["severity"], by_severity)
+    shielded = (
+        f for incident in opened for f in incident.open_findings if f.shield and f.shield.mode != "off"
+    )
+    yield gauge(
+        "shield_up",
+        "1 while the tool is shielded.",
+        TOOL,
+        (((f.tool, f.environment), 1) for f in shielded),
+        max,
+    )
     routing = Routing(settings)
     alerting = [view for incident in opened if (view := as_alerted(incident))]
     yield gauge(

@@ -1,8 +1,6 @@
 """What an answer amounts to as a whole: results, nothing, or an error in disguise."""
 
-from typing import Any, Final
-
-import msgspec
+from typing import Any, Final, NamedTuple
 
 from toolpulse.paths import ANY_KEY, Path, is_data_key
 
@@ -34,7 +32,7 @@ _MOST_ERROR_BODY_KEYS: Final = 6
 _DEEPEST_WRAPPER: Final = 3
 
 
-class Contents(msgspec.Struct, frozen=True, gc=False):
+class Contents(NamedTuple):
     empty: bool
     results: int | None = None  # the length of the main list, if there is just one
     path: Path = ()  # of the only container

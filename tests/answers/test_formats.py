@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolpulse.profile.formats import FORMATS, could_be_enum_value, format_numbers, shared_format
+from toolpulse.answers.formats import FORMATS, could_be_enum_value, format_numbers, shared_format
 
 PIECES = [
     "https://a",

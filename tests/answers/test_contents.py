@@ -1,6 +1,6 @@
 import pytest
 
-from toolpulse.profile.answers import Contents, contents, is_error_body
+from toolpulse.answers.contents import Contents, contents, is_error_body
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from toolpulse.profile.marks import Mark, is_garbled, marks, script
-from toolpulse.profile.templates import short_text, template
+from toolpulse.answers.marks import Mark, is_garbled, marks, script
+from toolpulse.answers.templates import short_text, template
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,7 @@ from itertools import groupby, islice
 from typing import Any, Final
 from zlib import crc32
 
-from toolpulse.profile.formats import MONTHS
-from toolpulse.readers.registry import is_html
+from toolpulse.answers.formats import MONTHS, is_html
 
 LONGEST_REPLY: Final = 1000  # characters
 LONGEST_PAGE: Final = 100_000  # of HTML, whose visible text may be short

@@ -43,6 +43,7 @@ LONGEST_JOINED: Final = 200  # characters a string, on average; longer ones are 
 
 _WORDLIKE = re.compile(r"(?=.*[^\W\d])\w[\w .,/+()&'-]{0,47}|")
 _SERIAL = re.compile(r"\d{4}|\d\.\d+\.\d|^v?\d+\.\d|\b(?=[a-f]*\d)[0-9a-f]{7,}\b", re.IGNORECASE)
+_HTML = re.compile(r"\s{0,64}<(?i:!doctype html|html|head|body)")
 
 
 def format_numbers(strings: Iterable[str]) -> list[int]:
@@ -64,3 +65,7 @@ def could_be_enum_value(text: str) -> bool:
         and not looks_secret(text)
         and scrub_text(text) == text
     )
+
+
+def is_html(answer: str) -> bool:
+    return _HTML.match(answer) is not None

@@ -1,0 +1,75 @@
+"""What the shield must know of a healthy tool, and no baseline holds: how it spells dates and lays out
+text."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Final
+
+import msgspec
+
+from toolpulse.answers.formats import FORMATS, format_numbers
+from toolpulse.calls import UNKNOWN, WINDOW, Call
+from toolpulse.paths import Path
+from toolpulse.profile.vocabulary import Aspect, Vocabulary
+from toolpulse.shield import dates
+from toolpulse.shield.steps import field_name, values_at
+from toolpulse.shield.symptoms import features
+
+DATE_FORMATS: Final = frozenset(name for name in FORMATS if "date" in name)
+FIRST_CALLS: Final = 32  # are all looked at, and after them one in each window
+MOST_DATE_FIELDS: Final = 64
+MOST_SPELLINGS: Final = 8
+DATES_PER_ANSWER: Final = 4
+MEMORY: Final = 500  # dates
+
+
+class Habits(msgspec.Struct):
+    calls: int = 0
+    window: float = 0.0
+    spellings: dict[str, dict[str, int]] = {}  # how many dates each could have written, by format and field
+    text_format: str | None = None
+    frame: list[str] = []  # the features that every ordinary text in that format has had
+
+    def wanted(self, calls: Sequence[Call]) -> list[int]:
+        """The positions of the calls to learn from, which must all lie in one window."""
+        window = calls[0].time // WINDOW
+        room = max(FIRST_CALLS - self.calls, window > self.window)
+        answered = (at for at, call in enumerate(calls) if call.response is not UNKNOWN and not call.failed)
+        chosen = list(islice(answered, room))
+        if chosen:
+            self.calls, self.window = self.calls + len(chosen), window
+        return chosen
+
+    def learn_dates(self, answer: object, date_fields: list[Path]) -> None:
+        for path in date_fields:
+            for text in islice((v for v in values_at(answer, path) if type(v) is str), DATES_PER_ANSWER):
+                if (name := FORMATS[format_numbers([text])[0]]) in DATE_FORMATS:
+                    self._count(f"{name} {field_name(path)}", dates.spellings(text))
+
+    def learn_text(self, text: str, text_format: str) -> None:
+        found = features(text)
+        self.frame = sorted(found.intersection(self.frame) if text_format == self.text_format else found)
+        self.text_format = text_format
+
+    def spelling(self, path: Path, text_format: str) -> str | None:
+        """None while another would have written the same dates, as `MM/DD/YYYY` does `DD/MM/YYYY`."""
+        counts = self.spellings.get(f"{text_format} {field_name(path)}", {})
+        best = [name for name, count in counts.items() if count == max(counts.values())]
+        return best[0] if len(best) == 1 else "YYYY-MM-DD" if text_format == "date" else None
+
+    def _count(self, key: str, spellings: list[str]) -> None:
+        counts = self.spellings.setdefault(key, {})
+        for name in spellings:
+            if name in counts or len(counts) < MOST_SPELLINGS:
+                counts[name] = counts.get(name, 0) + 1
+        if sum(counts.values()) > MEMORY:
+            self.spellings[key] = {name: count // 2 for name, count in counts.items() if count > 1}
+
+
+def date_fields(vocabulary: Vocabulary) -> list[Path]:
+    fields = (
+        field.path
+        for field in (() if vocabulary.reader else vocabulary.root("response").descendants())
+        if (formats := field.signals.get(Aspect.FORMAT)) and not DATE_FORMATS.isdisjoint(formats.cells)
+    )
+    return list(islice(fields, MOST_DATE_FIELDS))
