@@ -17,6 +17,9 @@ UNDO_WITHIN: Final = 3 * DAY  # of an accept. The baseline must still hold the t
 SERVER_KINDS: Final = ("server_down", "server_version")
 
 Ending = Literal["healed", "accepted", "adopted", "retired"]
+ProblemKind = Literal[
+    "failing", "hidden_failures", "breaches", "empty", "mixed_types", "large"
+]  # worst first
 Origin = Literal["tool", "caller", "unclear"]
 
 
@@ -188,6 +191,14 @@ class Slicing(msgspec.Struct, frozen=True):
     calls_dropped: int  # whose value found no room
 
 
+class Problem(msgspec.Struct, frozen=True):
+    """Something that is wrong with a tool as it is, which takes no baseline to see."""
+
+    kind: ProblemKind
+    summary: str
+    next_step: str
+
+
 class ToolStatus(msgspec.Struct, kw_only=True):
     """What the monitor knows of one tool, as of its last commit."""
 
@@ -210,6 +221,8 @@ class ToolStatus(msgspec.Struct, kw_only=True):
     divergence: float = 0.0  # the largest KL divergence at the last window's close, in nats
     drift_score: float = 0.0  # the strongest evidence of change over its threshold: 1 raises a finding
     reach: list[Reach] = []
+    problems: list[Problem] = []
+    answer_characters: float = 0.0  # the mean of a sample
     relations: list[LearnedRelation] = []
     relations_dropped: int = 0  # candidates and fields past a limit, in the latest round of learning
     slices: list[Slicing] = []

@@ -24,6 +24,8 @@ from toolpulse.monitor.sampling import SAMPLED, Sampler
 from toolpulse.monitor.spans import SpanExporter
 from toolpulse.probe_runs import ProbeRun
 from toolpulse.spool.reader import Feed, SpoolReader
+from toolpulse.store.layout import Layout
+from toolpulse.store.locks import has_writer, is_turn_wanted
 from toolpulse.store.sqlite import checkpoints, counters, journal
 from toolpulse.store.state import transaction
 from toolpulse.store.store import StoreError
@@ -44,15 +46,23 @@ log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, stop: threading.Event) -> None:
-    with open_monitor(settings, sends=True) as monitor, rare_collections():
-        dispatcher = threading.Thread(
-            target=Dispatcher(settings).run, args=(stop,), name="dispatcher", daemon=True
-        )
-        dispatcher.start()
-        try:
-            Live(monitor).run(stop)
-        finally:
-            stop.set()
+    """While a replay has its turn to write, calls wait in the spool and queued alerts still go out."""
+    layout = Layout(settings.data_dir)
+    dispatcher = threading.Thread(
+        target=Dispatcher(settings).run, args=(stop,), name="dispatcher", daemon=True
+    )
+    try:
+        while not stop.is_set():
+            with open_monitor(settings, sends=True) as monitor, rare_collections():
+                if not dispatcher.ident:
+                    dispatcher.start()
+                (live := Live(monitor)).run(stop, lambda: is_turn_wanted(layout))
+            settings = live.settings
+            while (is_turn_wanted(layout) or has_writer(layout)) and not stop.wait(PAUSE):
+                pass
+    finally:
+        stop.set()
+        if dispatcher.ident:
             dispatcher.join(RETRY_AFTER)
 
 
@@ -76,8 +86,8 @@ class Live:
         self._is_new, self._stopping = True, False
         self._spans, self._sampler = SpanExporter(self.settings), Sampler()
 
-    def run(self, stop: threading.Event) -> None:
-        while not stop.is_set():
+    def run(self, stop: threading.Event, must_yield: Callable[[], bool] = bool) -> None:
+        while not (stop.is_set() or must_yield()):
             began = time.monotonic()
             caught_up = self.step()
             pause = min(max(PAUSE, (time.monotonic() - began) * (1 / BUSIEST_SHARE - 1)), LONGEST_PAUSE)

@@ -20,10 +20,11 @@ from toolpulse.detect.reach import reach, still_needed
 from toolpulse.findings import Reach, Report, ToolStatus
 from toolpulse.incidents.lifecycle import Lifecycle
 from toolpulse.monitor.changes import Changes
+from toolpulse.monitor.problems import Tallies, mixed_fields, problems
 from toolpulse.monitor.rows import Rows
 from toolpulse.monitor.rules import Rules, apply_contracts, as_ruled, is_ignored
 from toolpulse.monitor.shielding.guard import Guard, GuardState
-from toolpulse.profile.arrays import Array
+from toolpulse.profile.arrays import Array, widened
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.schemas import WindowSchema
 from toolpulse.profile.vocabulary import YES, Aspect
@@ -52,6 +53,7 @@ class Usage(msgspec.Struct):
     schema_calls: int = 0
     is_replaced: bool = False  # by another version of it, so no calls are due
     aliased: set[int] = set()  # the folded fields that the store has heard of
+    tallies: Tallies = msgspec.field(default_factory=Tallies)
     guard: GuardState = msgspec.field(default_factory=GuardState)
 
 
@@ -111,6 +113,7 @@ class Tool:
             usage.first_seen = min(usage.first_seen or np.inf, float(began.min()))
             usage.last_seen = max(usage.last_seen, float(began.max()))
             usage.fields_dropped += profile.dropped_fields
+            usage.tallies.add(profile)
             self._add_windows(profile, began // WINDOW * WINDOW, changes.rows)
             if not shape_only:
                 self._add_examples(profile, changes)
@@ -185,6 +188,10 @@ class Tool:
         slicer = detection.detectors[SliceDetector.name]
         assert isinstance(slicer, SliceDetector)
         slices, slices_dropped = slicer.listing()
+        # An open finding already tells of its field.
+        counts = view.baseline.counts + widened(detection.state.window, view.layout.width)
+        alarmed = {view.layout.field(view.signal(alarm)).name for alarm in view.alarms}
+        mixed = [name for name in mixed_fields(view.layout, counts) if name not in alarmed]
         return ToolStatus(
             tool=self.name,
             environment=self.environment,
@@ -208,6 +215,10 @@ class Tool:
             repaired=usage.guard.totals.get("repaired", 0),
             blocked=usage.guard.totals.get("blocked", 0),
             rule=self._rule,
+            problems=[]
+            if self._rule.get("ignore")
+            else list(problems(self.name, usage.totals, usage.tallies, mixed)),
+            answer_characters=usage.tallies.answer_characters,
             relations=[as_ruled(each, self._rule) for each in listing(view)],
             relations_dropped=detection.state.relations.dropped,
             slices=slices,

@@ -21,6 +21,7 @@ class Layout:
         self.damaged = self.root / "damaged"
         self.snapshots = self.root / "snapshots"
         self.writer_lock = self.root / "writer.lock"
+        self.turn_lock = self.root / "turn.lock"
         self.files_lock = self.root / "files.lock"
         self.fleet_marker = self.root / "fleet"
 

@@ -3,11 +3,16 @@
 import fcntl
 import os
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Final
 
 from toolpulse.errors import ToolPulseError
 from toolpulse.store.layout import Layout
+
+HANDOVER_SECONDS: Final = 20.0
+POLL_SECONDS: Final = 0.1
 
 
 @contextmanager
@@ -24,6 +29,34 @@ def writer_lock(layout: Layout, advice: str = "Stop it, or choose another --data
         file.write(f"process {os.getpid()} on {socket.gethostname()}\n")
         file.flush()
         yield
+
+
+def has_writer(layout: Layout) -> bool:
+    try:
+        with writer_lock(layout):
+            return False
+    except ToolPulseError:
+        return True
+
+
+@contextmanager
+def turn_to_write(layout: Layout) -> Iterator[None]:
+    """Asks a running monitor to give up the writer's lock, and to wait for as long as this is held."""
+    with layout.turn_lock.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        deadline = time.monotonic() + HANDOVER_SECONDS
+        while has_writer(layout) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        yield
+
+
+def is_turn_wanted(layout: Layout) -> bool:
+    try:
+        with layout.turn_lock.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 @contextmanager

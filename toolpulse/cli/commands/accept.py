@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from toolpulse.cli import output
+from toolpulse.cli.actions import see_through
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
-from toolpulse.cli.settling import see_through
 from toolpulse.cli.stored import require_data
 
 

@@ -7,9 +7,9 @@ import typer
 
 from toolpulse import wording
 from toolpulse.cli import output
+from toolpulse.cli.actions import see_through
 from toolpulse.cli.options import ConfigFile, DataDir, Json, settings_from
 from toolpulse.cli.periods import Environment, parse_span
-from toolpulse.cli.settling import see_through
 from toolpulse.cli.stored import has_data, require_data
 from toolpulse.errors import ToolPulseError
 

@@ -204,7 +204,7 @@ def mark_false(
 
     Example: toolpulse probe mark-false 3fa9 --reason "the customer's ARR really rose"
     """
-    from toolpulse.cli.settling import see_through
+    from toolpulse.cli.actions import see_through
     from toolpulse.monitor import operations
     from toolpulse.probes import review
     from toolpulse.store import state

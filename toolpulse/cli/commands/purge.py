@@ -32,7 +32,7 @@ def purge(
 
     Example: toolpulse purge crm_lookup --until 2026-05-01 --yes
     """
-    from toolpulse.monitor.settle import settle
+    from toolpulse.monitor.carrying_out import carry_out_actions
     from toolpulse.store import purge as purging
     from toolpulse.store.queries.reader import Reader
     from toolpulse.store.queries.scope import find_tool
@@ -64,7 +64,7 @@ def purge(
             raise ToolPulseError(f"{plan} Add --yes to go ahead.")
         typer.confirm(f"{plan} Go ahead?", abort=True, err=True)
     removed = remove(pretend=dry_run)
-    if not dry_run and not settle(settings):
+    if not dry_run and not carry_out_actions(settings):
         output.note("The monitor is busy. It will drop what it learned from these calls when it catches up.")
     if as_json:
         output.print_json({"dry_run": dry_run, "rows": removed})

@@ -1,5 +1,6 @@
 """`toolpulse replay`: runs recorded traffic through the monitor."""
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
@@ -44,9 +45,18 @@ def replay(
     from toolpulse.alerts.dispatcher import Dispatcher
     from toolpulse.monitor import replay as replaying
     from toolpulse.store.documents import incident_document
+    from toolpulse.store.layout import Layout
+    from toolpulse.store.locks import has_writer, turn_to_write
 
     settings = settings_from(config, data_dir, environment=environment)
-    with reading() as progress:
+    layout = Layout(settings.data_dir)
+    with ExitStack() as stack:
+        if layout.exists and not layout.is_view and has_writer(layout):
+            output.note(
+                "The running monitor pauses for this replay. Live calls wait in the spool until then."
+            )
+            stack.enter_context(turn_to_write(layout))
+        progress = stack.enter_context(reading())
         result = replaying.replay(
             settings, files, sends=send, on_problem=progress.on_problem, on_progress=progress.on_progress
         )
@@ -81,4 +91,7 @@ def _print(result: "Replayed") -> None:
             f"{wording.count(len(loud), 'incident')}. `toolpulse incidents --all` has more.", style="dim"
         )
     else:
-        output.say("No pages or warnings. `toolpulse tools` shows what was learned.", style="dim")
+        output.say(
+            "No pages or warnings. `toolpulse tools` shows what was learned, and what is already wrong.",
+            style="dim",
+        )

@@ -1,11 +1,13 @@
 """`toolpulse tools`: each tool's state, traffic and reach."""
 
 from contextlib import closing
+from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
 from toolpulse import wording
+from toolpulse.calls import DEFAULT_ENVIRONMENT
 from toolpulse.cli import output
 from toolpulse.cli.options import ConfigFile, DataDir, Json, data_dir_from
 from toolpulse.cli.periods import Environment
@@ -35,7 +37,7 @@ def tools(
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
-    """List tools, their state and what can be detected on each.
+    """List tools, their state, what can be detected on each, and what is already wrong.
 
     Example: toolpulse tools external_search
     """
@@ -69,6 +71,7 @@ def tools(
         )
     else:
         _print_tools(statuses, opened, detailed=tool is not None or len(statuses) <= DETAILED_UP_TO)
+        _print_first_report(statuses, known)
     if not as_json and tool is None:
         _print_losses(counts, statuses)
     return None
@@ -142,6 +145,22 @@ def _print_detail(name: str, status: "ToolStatus", opened: list["Incident"]) -> 
     if status.reach:
         rows = ((reach.change, _delay(reach.seconds)) for reach in status.reach)
         output.print_table(("At this volume it detects", "In"), rows, indent=2)
+
+
+def _print_first_report(statuses: list["ToolStatus"], known: list["ToolStatus"]) -> None:
+    from toolpulse.store.queries.first_report import first_report, pin_advice
+
+    if found := first_report(statuses, known):
+        output.say()
+        output.say("Already wrong", style="bold")
+    for step, alike in groupby(found, key=lambda each: each[1].next_step):
+        for status, problem in alike:
+            where = f" ({status.environment})" if status.environment != DEFAULT_ENVIRONMENT else ""
+            output.say(f"{status.tool}{where}: {problem.summary}.", indent=2)
+        output.say(step, style="dim", indent=4)
+    if advice := pin_advice(statuses):
+        output.say()
+        output.say(advice)
 
 
 def _past_cap(sightings: int) -> str:

@@ -13,7 +13,7 @@ from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident, ShieldMode
 from toolpulse.monitor import operations
-from toolpulse.monitor.settle import settle
+from toolpulse.monitor.carrying_out import carry_out_actions
 from toolpulse.store.documents import action_document
 from toolpulse.store.queries.scope import find_tool
 from toolpulse.store.sqlite import actions, incidents, tools
@@ -31,7 +31,7 @@ Text = Annotated[str, Field(max_length=MAX_TEXT)]
 log = logging.getLogger(__name__)
 router = api_router()
 # With no monitor running, a request stands in for it, and only one can at a time.
-_settling: Final = threading.Lock()
+_standing_in: Final = threading.Lock()
 
 
 class _Body(BaseModel):
@@ -84,7 +84,7 @@ def accept(
 ) -> Response:
     body = body or Acceptance()
     accepted = operations.accept(db, body.target(incident), actor=actor, reason=body.reason, shown=body.shown)
-    return settled(settings, {"findings": [finding.id for finding in accepted]})
+    return carried_out(settings, {"findings": [finding.id for finding in accepted]})
 
 
 @router.post("/incidents/{incident_id}/undo-accept")
@@ -97,7 +97,7 @@ def undo_accept(
 ) -> Response:
     body = body or Decision()
     undone = operations.undo_accept(db, body.target(incident), actor=actor, reason=body.reason)
-    return settled(settings, {"findings": [finding.id for finding in undone]})
+    return carried_out(settings, {"findings": [finding.id for finding in undone]})
 
 
 @router.post("/incidents/{incident_id}/shield")
@@ -110,7 +110,7 @@ def shield(
 ) -> Response:
     body = body or Switch()
     mode = operations.shield(db, incident, body.mode, actor=actor, reason=body.reason, rules=body.rules)
-    return settled(settings, {"mode": mode})
+    return carried_out(settings, {"mode": mode})
 
 
 @router.post("/mute")
@@ -122,12 +122,12 @@ def mute(actor: auth.Writer, body: Mute, db: Database, settings: CurrentSettings
         raise ToolPulseError(f"{tool!r} has no calls in the environment {body.environment!r}.")
     body.incident = body.incident and incidents.find(db, body.incident).id
     action = operations.mute(db, tool, actor=actor, **body.model_dump(exclude={"tool"}))
-    return settled(settings, {"mute": action_document(action)})
+    return carried_out(settings, {"mute": action_document(action)})
 
 
 @router.post("/unmute")
 def unmute(actor: auth.Writer, body: Unmute, db: Database, settings: CurrentSettings) -> Response:
-    return settled(settings, {"ended": operations.unmute(db, actor=actor, **body.model_dump())})
+    return carried_out(settings, {"ended": operations.unmute(db, actor=actor, **body.model_dump())})
 
 
 @router.get("/mutes")
@@ -140,11 +140,11 @@ def list_actions(db: Database, paging: Paging) -> Response:
     return answer(paging.of(actions.since(db)[::-1]).document(action_document))
 
 
-def settled(settings: Settings, document: dict[str, Any]) -> Response:
+def carried_out(settings: Settings, document: dict[str, Any]) -> Response:
     """The action is in the log by now, so whatever goes wrong here only delays it."""
     try:
-        with _settling:
-            applied = settle(settings)
+        with _standing_in:
+            applied = carry_out_actions(settings)
     except ToolPulseError as error:
         log.warning("An action is recorded, but has not taken effect yet: %s", error)
         applied = False

@@ -10,7 +10,7 @@ from toolpulse.monitor import operations
 from toolpulse.probes import review
 from toolpulse.store.sqlite import probes
 from toolpulse.web import auth
-from toolpulse.web.api.actions import Text, settled
+from toolpulse.web.api.actions import Text, carried_out
 from toolpulse.web.api.incidents import NamedIncident
 from toolpulse.web.api.routing import Paging, answer, api_router
 from toolpulse.web.dependencies import CurrentSettings, Database
@@ -65,4 +65,4 @@ def mark_false(
     only = [body.probe] if body.probe else None
     if shown := review.mark_false(db, incident, actor=actor, reason=body.reason, only=only):
         operations.accept(db, incident.id, actor=actor, reason=body.reason, shown=shown)
-    return settled(settings, {"incident": incident.id})
+    return carried_out(settings, {"incident": incident.id})

@@ -7,6 +7,7 @@ from fastapi import Request, Response
 
 from toolpulse import wording
 from toolpulse.findings import Finding
+from toolpulse.store.queries.first_report import first_report, pin_advice
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.sqlite import tools
@@ -53,6 +54,8 @@ def overview(request: Request, settings: CurrentSettings, paging: Paging, q: str
         page=page,
         trends={each.subject: _trends(recent.get(each.subject, []), each.ongoing) for each in page.items},
         q=q,
+        problems=[] if q else first_report(statuses, statuses),
+        pin_advice=pin_advice(statuses),
         **shared,
     )
 

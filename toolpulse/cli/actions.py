@@ -9,9 +9,9 @@ if TYPE_CHECKING:
 
 
 def see_through(settings: "Settings") -> bool:
-    from toolpulse.monitor.settle import settle
+    from toolpulse.monitor.carrying_out import carry_out_actions
 
-    applied = settle(settings)
+    applied = carry_out_actions(settings)
     if not applied:
         output.note("It is recorded. The monitor is busy, and will carry it out as soon as it can.")
     return applied

@@ -9,34 +9,34 @@ import msgspec
 from toolpulse.alerts import queue
 from toolpulse.alerts.dispatcher import Dispatcher
 from toolpulse.config import Settings
-from toolpulse.errors import ToolPulseError
 from toolpulse.monitor import checkpoint
 from toolpulse.monitor.monitor import open_monitor
 from toolpulse.store import state
 from toolpulse.store.layout import Layout
-from toolpulse.store.locks import writer_lock
+from toolpulse.store.locks import has_writer
 from toolpulse.store.sqlite import actions, checkpoints
 
-PATIENCE: Final = 10.0
+LONGEST_WAIT: Final = 10.0
 
 
 class _Progress(msgspec.Struct):
     last_action: int = 0
 
 
-def settle(settings: Settings) -> bool:
+def carry_out_actions(settings: Settings) -> bool:
     """True once the latest action has taken effect. False if a busy monitor has yet to get to it."""
-    if not (Layout(settings.data_dir).is_view or _has_writer(settings)):
+    layout = Layout(settings.data_dir)
+    if not (layout.is_view or has_writer(layout)):
         with open_monitor(settings, sends=False) as monitor:
             monitor.follow_actions()
             waiting = queue.newest_id(monitor.store.db)
             monitor.commit()
             if queue.newest_id(monitor.store.db) > waiting:
-                Dispatcher(settings).flush(PATIENCE)
+                Dispatcher(settings).flush(LONGEST_WAIT)
             queue.forget(monitor.store.db)
             monitor.store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log may hold what was purged
         return True
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + LONGEST_WAIT
     with closing(state.connect(settings.data_dir)) as db:
         wanted = actions.last_id(db)
         while time.monotonic() < deadline:
@@ -46,11 +46,3 @@ def settle(settings: Settings) -> bool:
                 return True
             time.sleep(0.1)
     return False
-
-
-def _has_writer(settings: Settings) -> bool:
-    try:
-        with writer_lock(Layout(settings.data_dir)):
-            return False
-    except ToolPulseError:
-        return True
