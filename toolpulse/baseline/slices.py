@@ -72,7 +72,8 @@ class Columns(msgspec.Struct, dict=True):
         places, cells, seen = [], [], []
         self.outcomes: dict[int, tuple[int, str | int]] = {}  # of the columns that are no bins
         self.measures: list[int] = []  # the signals that have bins
-        bins, starts = [], []
+        bins: list[int] = []
+        starts = []
         for number, columns in self.signals.items():
             signal = layout.signals[number]
             for outcome, cell in ((SEEN, signal.seen), *signal.cells.items()):

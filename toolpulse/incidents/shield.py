@@ -17,7 +17,7 @@ def shield_of(incident: Incident) -> IncidentShield | None:
     worst = [(f, each) for f, each in ongoing if f.severity == incident.severity]
     repairs = [(f, each) for f, each in ongoing if each.steps]
     must_block = any(each.can_block and not each.steps for _, each in worst)
-    mode = max((each.mode for _, each in ongoing), key=_MODES.index, default="off")
+    mode = _MODES[max((_MODES.index(each.mode) for _, each in ongoing), default=0)]
     tally = f"shielded: {repaired:,} repaired, {blocked:,} blocked"
     example = next((each for _, each in repairs if each.before), None)
 

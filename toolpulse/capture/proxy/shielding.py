@@ -52,7 +52,7 @@ class Shield:
             about = listener.meta if listener else meta
             request = Request(meta["method"], about["url"], about.get("tool"), about.get("environment"), book)
             if request.may_be_covered:
-                return ShieldedExchange(exchange, request, book, listener and listener.conversation)
+                return ShieldedExchange(exchange, request, book, listener.conversation if listener else None)
         return None
 
     def stand_before(self, stream: Stream, flow: http.HTTPFlow, exchange: Exchange) -> Stream:

@@ -70,7 +70,8 @@ def schema(
         )
     if as_json:
         fields = [stats.document() for stats in seen.fields]
-        learned = {key: tool_document(status)[key] if status else [] for key in ("relations", "slices")}
+        known = tool_document(status) if status else {}
+        learned = {key: known.get(key, []) for key in ("relations", "slices")}
         return output.print_json(subject._asdict() | seen.document() | {"fields": fields} | learned)
     calls = wording.count(seen.rates.calls, "call")
     output.say(

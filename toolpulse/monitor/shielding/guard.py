@@ -24,7 +24,7 @@ from toolpulse.monitor.shielding.routes import has_only_numbered_ids
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.replies import Reply
 from toolpulse.shield import outcomes
-from toolpulse.shield.rules import Kind, RuleData
+from toolpulse.shield.rules import Kind, Rule, RuleData
 from toolpulse.shield.shapes import SPELLING
 from toolpulse.shield.steps import BLOCK_WRITES
 from toolpulse.shield.symptoms import SymptomData
@@ -279,17 +279,13 @@ class Guard:
                 and not (seen.reply and seen.reply.means)
             )
             for call in islice(healthy, CHECKED_AT_ONCE if exact_ones else 0):
-                each.followed.is_doubted |= bool(
-                    planner.trial(exact_ones).shown(call.response, lambda c=call: c.request)
-                )  # type: ignore[misc]
+                each.followed.is_doubted |= _shows(planner.trial(exact_ones), call)
         altered = (seen.call for seen in observed if seen.call.shield and not seen.shows)
         if not planner.scaling.steps:
             everything = [symptom for each in ongoing for symptom in each.symptoms]
             for call in islice(altered, CHECKED_AT_ONCE):
                 is_settled = call.time > planner.plan.narrowed_at + SETTLING
-                if is_settled and not planner.trial(everything).shown(
-                    call.response, lambda c=call: c.request
-                ):  # type: ignore[misc]
+                if is_settled and not _shows(planner.trial(everything), call):
                     for each in ongoing:
                         each.followed.is_doubted = True
 
@@ -322,6 +318,10 @@ class Guard:
         if not followed.is_recognised:
             return [] if repairs else [UNRECOGNISED]
         return [NO_REPAIR] * (not repairs) + [MAY_WRITE] * cannot_block
+
+
+def _shows(rule: Rule, call: Call) -> bool:
+    return bool(rule.shown(call.response, lambda: call.request))
 
 
 def _newly_followed(finding: Finding) -> Followed:

@@ -63,9 +63,9 @@ def suggest(
     [(source, method, url, request)] = found
     is_safe = method == SAFE_METHOD and source not in MCP_SOURCES
     if not is_safe and not read_only:
-        how = "MCP" if source in MCP_SOURCES else method
+        way = "MCP" if source in MCP_SOURCES else method
         raise ToolPulseError(
-            f"{subject.tool!r} is called by {how}, so it may change something each time that a probe runs. "
+            f"{subject.tool!r} is called by {way}, so it may change something each time that a probe runs. "
             "If it only reads, add --read-only."
         )
     notes = ["A draft from observed traffic. Check that the request is safe to repeat every 30 minutes."]

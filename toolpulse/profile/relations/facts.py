@@ -38,7 +38,7 @@ class Facts:
     def whole_arguments(self) -> set[float]:
         """The arguments that could be a number of items."""
         numbers = map(number_of, self.arguments.values())
-        return {number for number in numbers if type(number) is int and number > 0}
+        return {number for number in numbers if number and type(number) is int and number > 0}
 
     def asked_as(self, other: "Facts") -> "Facts":
         """This answer, as if it had come to the other call's arguments."""
@@ -89,7 +89,7 @@ class Facts:
                 self.is_partial = True
                 break
             if type(node) is (list if segment == ITEM else dict):
-                items = node if segment == ITEM else list(node.values())
+                items = list(node.values()) if isinstance(node, dict) else node
                 if len(items) > 2 * END_ITEMS:
                     items, self.is_partial = items[:END_ITEMS] + items[-END_ITEMS:], True
                 found += items

@@ -212,7 +212,7 @@ class AtMost(Kind):
     def is_implied(self, relation: Relation, others: Sequence[Relation]) -> bool:
         links = {(other.field, other.other) for other in others if other.kind == self.name}
         for other in (other for other in others if other.kind == Equals.name):
-            links |= set(permutations((other.field, other.other or ())))
+            links |= {(other.field, other.other), (other.other or (), other.field)}
         between = (high for low, high in links if low == relation.field and high is not None)
         return any(high == relation.other or (high, relation.other) in links for high in between)
 

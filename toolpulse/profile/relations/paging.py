@@ -192,7 +192,7 @@ def _substance(facts: Facts) -> int | None:
         answer = facts.answer
         if type(answer) is str:
             lines = answer.strip().splitlines()
-            rest = lines[1:-1] if len(lines) >= SHORTEST_FRAME else lines
+            rest: Any = lines[1:-1] if len(lines) >= SHORTEST_FRAME else lines
         else:
             rest = (
                 None if contents(answer).empty else _without_trimmings(answer, list(facts.arguments.values()))

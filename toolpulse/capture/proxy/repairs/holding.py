@@ -66,7 +66,7 @@ class _Held:
         self._timer = commands.RequestWakeup(LONGEST_HOLD_SECONDS)
 
     def start(self) -> CommandGenerator[None]:
-        self._stream._handle_event = self._handle_event  # type: ignore[method-assign]
+        self._stream._handle_event = self._handle_event
         self._stream.server_state = self._stream.state_stream_response_body
         yield self._timer
 
