@@ -1,6 +1,7 @@
 """Each kind of drift is raised once, on its field, at its severity, and heals."""
 
 import json
+from copy import copy
 from itertools import count
 
 import pytest
@@ -156,3 +157,18 @@ def test_a_tool_with_ten_calls_a_day_is_learned_and_then_protected():
     onset = calls[0].time + 30 * DAY
     [incident] = run(changed(calls, lambda call: call.response.update(id="x"), onset)).incidents("page")
     assert incident.paged_at < onset + DAY
+
+
+def test_a_rise_in_retries_heals_soon_after_they_stop():
+    calls = steady(lambda n, _: {"n": n}, days=2.75, every=60)
+    again = [
+        copy(call)
+        for n, call in enumerate(calls)
+        if n % (4 if ONSET <= call.time < ONSET + 5 * HOUR else 25) == 0
+    ]
+    for call in again:
+        call.time, call.id = call.time + 2, f"{call.id} again"
+    [incident] = run(sorted(calls + again, key=lambda call: call.time)).incidents()
+    [finding] = incident.findings
+    assert (finding.kind, finding.ending) == ("retry_rate", "healed")
+    assert finding.last_bad_at == pytest.approx(ONSET + 5 * HOUR, abs=HOUR)

@@ -222,3 +222,18 @@ def test_gaps_between_long_sessions_are_no_silence_until_many_sessions_are_misse
     [incident] = run(calls).incidents()
     assert loud(incident) == [("silence", None, "warning")]
     assert incident.opened_at > start
+
+
+@pytest.mark.parametrize(("by_record", "severity"), [(True, "warning"), (False, "page")])
+def test_a_format_that_comes_record_by_record_only_warns(by_record, severity):
+    def answer(_, time):
+        newest = int((time - START) // (5 * HOUR))
+        made = (START + 5 * HOUR * n for n in range(newest - 1 - newest % 3 // 2, newest + 1))
+        zones = {at: "" if (at if by_record else time) >= CHANGE else "Z" for at in made}
+        return [
+            {"id": at, "since": f"2020-01-01T{at // HOUR % 24:02.0f}:00:00{zone}"}
+            for at, zone in zones.items()
+        ]
+
+    [incident] = run(polled(answer, days=10)).incidents()
+    assert loud(incident) == [("format", "[*].since", severity)]

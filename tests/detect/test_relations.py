@@ -1,5 +1,6 @@
 """Answers of the usual shape that are wrong."""
 
+import random
 import re
 from copy import deepcopy
 from functools import cache
@@ -138,3 +139,70 @@ def test_candidates_past_the_limits_are_counted():
     found = status(Bench(settings()).run(history(tool)[:60]))
     assert len(found.relations) <= MOST_RELATIONS
     assert found.past_limits == [f"{found.relations_dropped:,} candidates for relations"]
+
+
+ODD_VALUES = [
+    *(
+        0,
+        -1,
+        7,
+        2.5,
+        1e308,
+        -1e308,
+        10**400,
+        1741132800,
+        1741132800000,
+        float("nan"),
+        float("inf"),
+        True,
+        None,
+    ),
+    *(
+        "",
+        " ",
+        "7",
+        "1e999",
+        "٣",
+        "²",
+        "a,b",
+        "2024-02-30",
+        "2025-03-04",
+        "9999-12-31T23:59:59-12:00",
+        "0001-01-01",
+    ),
+]
+
+
+def anything(rng, depth=0):
+    kind = rng.random() + depth / 4
+    if kind < 0.3:
+        return {
+            key: anything(rng, depth + 1) for key in rng.sample(["id", "limit", "at", "n"], rng.randint(0, 4))
+        }
+    return (
+        [anything(rng, depth + 1) for _ in range(rng.randint(0, 5))]
+        if kind < 0.55
+        else rng.choice(ODD_VALUES)
+    )
+
+
+def mutated(rng, value):
+    if rng.random() < 0.04:
+        return anything(rng)
+    if type(value) is dict:
+        return {key: mutated(rng, item) for key, item in value.items()}
+    return [mutated(rng, item) for item in value] if type(value) is list else value
+
+
+@pytest.mark.parametrize("tool", [*SAID, None], ids=lambda tool: tool and tool.__name__)
+def test_no_request_or_answer_makes_the_monitor_fail(tool):
+    rng, calls = (
+        random.Random(1),
+        after(history(tool or tools.echo, heals=0, until=30 * HOUR), BREAKS_AT if tool else 0),
+    )
+    for call in calls:
+        call.request, call.response = (
+            mutated(rng, v) if tool else anything(rng) for v in (call.request, call.response)
+        )
+    bench = deepcopy(learned(tool)).run(calls) if tool else run(calls)
+    assert status(bench).last_seen == calls[-1].time

@@ -9,6 +9,7 @@ from typing import Final
 import numpy as np
 
 from toolpulse.baseline.polling import MANY_RECORDS, in_list
+from toolpulse.calls import DAY
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.detectors.enums import other_spelling
 from toolpulse.detect.detectors.shape import was_free_text
@@ -19,6 +20,7 @@ from toolpulse.profile.vocabulary import Aspect, Signal
 
 MOST_RECORDS: Final = 0.5
 ODD_ITEM_SHARE: Final = 0.10  # where requests repeat, though the answers are not known to
+LEAD_IN: Final = 2 * DAY  # before an onset, in which the first odd records may have come
 LAST_RECORDS: Final = 4  # that may well leave a list between two polls
 
 _BLANKS: Final = ("null", "empty")
@@ -85,10 +87,21 @@ def _in_few_records(view: ToolView, alarm: Alarm) -> bool:
         return False
     if alarm.item_share < NEARLY_ALL:
         return True
-    # Where records come and go, the only ones that are left may be the odd ones. But no record has a field
-    # or a date format of its own.
+    # Where records come and go, the only ones that are left may be the odd ones. But a field or a format
+    # that every record changed at once is the tool's doing.
     is_content = view.signal(alarm).aspect is Aspect.VALUE or alarm.recovery.outcome in _BLANKS
-    return (is_content or was_free_text(view, alarm)) and _records_come_and_go(view, alarm)
+    is_their_own = is_content or was_free_text(view, alarm) or _came_record_by_record(view, alarm)
+    return is_their_own and _records_come_and_go(view, alarm)
+
+
+def _came_record_by_record(view: ToolView, alarm: Alarm) -> bool:
+    """Whether some answer had the new format beside the old."""
+    signal = view.signal(alarm)
+    if signal.aspect is not Aspect.FORMAT or alarm.recovery.outcome not in signal.cells:
+        return False
+    cells = [signal.seen, signal.cells[alarm.recovery.outcome], *signal.cells.values()]
+    rows = view.history.columns(cells, view.history.ends > alarm.finding.onset - LEAD_IN)
+    return bool(((rows[:, 1] > 0) & (rows[:, 2:].sum(axis=1) > rows[:, 0] + 0.5)).any())
 
 
 def _is_of_records(view: ToolView, alarm: Alarm) -> bool:

@@ -188,20 +188,21 @@ class Detector(msgspec.Struct):
         signal, recovery, profile = view.signal(alarm), alarm.recovery, call_range.profile
         recovery.window = added(recovery.window, counts_of(signal, call_range.sums(after)))
         first = max(call_range.start, after + 1)
-        seen = first + np.flatnonzero(profile.evidence[signal.seen, first : call_range.stop])
         cell = signal.seen if recovery.outcome is None else signal.cells.get(recovery.outcome, VOID)
-        hit = profile.evidence[cell, seen] > 0
+        seen, hit = profile.evidence[[signal.seen, cell], first : call_range.stop] > 0
         if recovery.outcome is not None:
-            if (last := recovery.last_bad_call(np.flatnonzero(hit).tolist())) >= 0:
-                position = int(seen[last])
+            # A retry is a hit on a call that is not itself counted, so it takes the index of the one before.
+            indexes = np.maximum(seen.cumsum()[hit] - 1, 0)
+            if (last := recovery.last_bad_call(indexes.tolist())) >= 0:
+                position = first + int(np.flatnonzero(hit)[indexes <= last][-1])
                 bad = call_range.sums(after) - call_range.sums(position)
                 recovery.add_bad(counts_of(signal, bad), float(profile.times[position]))
                 count_items(alarm, profile, signal, cell, position)
                 after = position
             recovery.calm = added(recovery.calm, counts_of(signal, call_range.sums(after)))
         if recovery.outcome is not None or not recovery.calm:
-            for position, was_hit in zip(seen.tolist(), hit.tolist(), strict=True):
-                alarm.note_call(profile.calls[position], was_hit)
+            for at in np.flatnonzero(seen | hit).tolist():
+                alarm.note_call(profile.calls[first + at], bool(hit[at]))
 
     def has_healed(self, view: ToolView, alarm: Alarm, start: float, end: float) -> bool:
         """Called once for each window with calls."""

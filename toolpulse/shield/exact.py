@@ -55,6 +55,8 @@ def dumps(value: Any, like: str = "") -> str:
             return "{" + ",".join([f"{quote(key)}:{write(item)}" for key, item in part.items()]) + "}"
         if kind is list:
             return "[" + ",".join(map(write, part)) + "]"
+        if kind is float:
+            return json.dumps(part)  # which spells NaN as JSON parsers take it
         return str(part) if kind in NUMBERS else _LITERALS[part]
 
     return write(value)

@@ -188,7 +188,7 @@ class AtMost(Kind):
     def propose(self, sample: Sample) -> Iterator[Relation]:
         facts, records = sample.facts, defaultdict(list)
         for path in sample.survey.quantities:
-            if not _IDENTIFIER.search(str(path[-1])):
+            if path and not _IDENTIFIER.search(str(path[-1])):
                 records[record_of(path), bool(days_of(facts.given(path)[0]))].append(path)
         for paths in records.values():
             for first, second in permutations(paths[:MOST_COMPARED], 2):
