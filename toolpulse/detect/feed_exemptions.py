@@ -85,12 +85,13 @@ def _in_a_minority(view: ToolView, alarm: Alarm) -> bool:
 def _in_few_records(view: ToolView, alarm: Alarm) -> bool:
     if not _is_of_records(view, alarm) or alarm.items >= MANY_RECORDS:
         return False
+    came_record_by_record = _came_record_by_record(view, alarm)
     if alarm.item_share < NEARLY_ALL:
         return True
     # Where records come and go, the only ones that are left may be the odd ones. But a field or a format
     # that every record changed at once is the tool's doing.
     is_content = view.signal(alarm).aspect is Aspect.VALUE or alarm.recovery.outcome in _BLANKS
-    is_their_own = is_content or was_free_text(view, alarm) or _came_record_by_record(view, alarm)
+    is_their_own = is_content or was_free_text(view, alarm) or came_record_by_record
     return is_their_own and _records_come_and_go(view, alarm)
 
 
@@ -101,7 +102,9 @@ def _came_record_by_record(view: ToolView, alarm: Alarm) -> bool:
         return False
     cells = [signal.seen, signal.cells[alarm.recovery.outcome], *signal.cells.values()]
     rows = view.history.columns(cells, view.history.ends > alarm.finding.onset - LEAD_IN)
-    return bool(((rows[:, 1] > 0) & (rows[:, 2:].sum(axis=1) > rows[:, 0] + 0.5)).any())
+    if ((rows[:, 1] > 0) & (rows[:, 2:].sum(axis=1) > rows[:, 0] + 0.5)).any():
+        alarm.finding.evidence["beside_old"] = True  # the history is about to lose those calls
+    return "beside_old" in alarm.finding.evidence
 
 
 def _is_of_records(view: ToolView, alarm: Alarm) -> bool:
