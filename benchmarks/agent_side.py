@@ -11,8 +11,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import toolpulse
+from benchmarks import simulation
 from benchmarks.figures import Figure, Run, quantity, table, under
+from toolpulse.config import Settings
 from toolpulse.config.spool import SpoolSettings
+from toolpulse.shield import book
+from toolpulse.shield.http import Request
 from toolpulse.spool.reader import SpoolReader
 
 ROUNDS = 9
@@ -38,6 +42,7 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
 def measure(run: Run) -> Iterator[Figure]:
     yield decorator(run.folder / "decorator", run.scaled(CALLS_PER_ROUND))
     yield wrapper(run.folder / "wrapper", run.scaled(MESSAGES))
+    yield shield(run.scaled(CALLS_PER_ROUND))
     starts = run.scaled(STARTS)
     timed = "import time; t = time.perf_counter(); import toolpulse; {}print(time.perf_counter() - t)"
     alone, used = (
@@ -48,6 +53,32 @@ def measure(run: Run) -> Iterator[Figure]:
     yield Figure("`import toolpulse`", alone, "ms", under(50), detail)
     helped = statistics.median(seconds(lambda: output([*TOOLPULSE, "--help"])) for _ in range(starts))
     yield Figure("`toolpulse --help`", 1000 * helped, "ms", under(300), "with the interpreter's start")
+
+
+def shield(calls: int) -> Figure:
+    """With the rule that the monitor derives, from the request's address to the repaired bytes."""
+    broken = {"results": [hit | {"rank": str(hit["rank"])} for hit in RESULT["results"]]}
+    history = simulation.traffic(300, 2, seed=1, answer=lambda *_: RESULT, tool="search")
+    for call in history[-30:]:
+        call.response = broken
+    bench = simulation.Bench(Settings.model_validate({"tools": {"search": {"shield": "repair"}}})).run(
+        history
+    )
+    rules = book.Book(book.encode([tool.guard.rule for tool in bench.pipeline.tools.values()], time.time()))
+
+    def milliseconds(answer: object, expected: str | None) -> float:
+        content, started = json.dumps(answer).encode(), time.perf_counter()
+        for _ in range(calls):
+            request = Request("GET", "https://tides.example/search", "search", None, rules)
+            judged = request.judge(content, "application/json")
+        if (judged and judged.outcome) != expected:
+            raise RuntimeError(f"The shield gave {judged}")
+        return 1000 * (time.perf_counter() - started) / calls
+
+    detail = f"to repair it; {quantity(milliseconds(RESULT, None), 'ms')} for a healthy one"
+    return Figure(
+        "Time that the shield adds to a 2 KB answer", milliseconds(broken, "repaired"), "ms", under(1), detail
+    )
 
 
 def decorator(data_dir: Path, calls: int) -> Figure:

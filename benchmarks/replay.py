@@ -12,11 +12,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import load, simulation
-from benchmarks.figures import Figure, Run, at_least, at_most
+from benchmarks import agent_traffic, load, simulation
+from benchmarks.figures import Figure, Run, at_least, at_most, under
 from toolpulse.calls import Call
 
 CALLS = 300_000
+AGENT_CALLS = 14_000
 DAYS = 8
 ROUNDS = 3
 GROWTH = 10
@@ -54,6 +55,10 @@ def measure(run: Run) -> Iterator[Figure]:
 
     count = write(log, traffic(calls // 2, simulation.catalogue))
     yield against_genson("0.8 KB", log, count, run.scaled(ROUNDS))
+
+    count = write(log, agent_traffic.traffic(run.scaled(AGENT_CALLS, 30)))
+    yield against_genson("agents'", log, count, 1, target=0.3)
+    yield Figure("`replay` of agents' answers: peak memory", replay(log).megabytes, "MB", under(400))
 
     def wide(tools: int, fields: int) -> Cost:
         each, answer = run.scaled(CALLS_PER_TOOL, 20), simulation.record_of(fields)
@@ -104,14 +109,14 @@ def peak_kilobytes(pid: int = os.getpid()) -> int:
     return next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0)
 
 
-def against_genson(size: str, log: Path, calls: int, rounds: int) -> Figure:
+def against_genson(size: str, log: Path, calls: int, rounds: int, target: float = 1) -> Figure:
     turns = [(replay(log).seconds, cost("-c", GENSON_ALONE, log).seconds) for _ in range(rounds)]
     ours, theirs = (calls / statistics.median(seconds) for seconds in zip(*turns, strict=True))
     return Figure(
         f"`replay` against `json.loads` and genson alone, {size} answers",
         statistics.median(genson / own for own, genson in turns),
         "×",
-        at_least(1),
+        at_least(target),
         f"{ours:,.0f} against {theirs:,.0f} calls/s, over {calls:,} calls",
     )
 

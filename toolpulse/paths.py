@@ -46,6 +46,7 @@ def is_column(segment: Segment) -> bool:
     return isinstance(segment, int) and segment >= FIRST_COLUMN
 
 
+@lru_cache(maxsize=16_384)
 def render(path: Path) -> str | None:
     """`results[*].rank`, `prices.*.amount`, `rows[*][2]` or `headers["a.b"]`. The whole body is None."""
     return "".join(map(_render_segment, path)).removeprefix(".") or None

@@ -101,13 +101,23 @@ def _of_cell(layout: Layout, cell: int) -> str:
 
 def _unusual_cells(view: ToolView) -> Array:
     layout, baseline = view.layout, view.baseline
-    seen = baseline.counts[layout.seen_of]
-    below = np.where(seen < LARGE_BASELINE, MINORITY, shape.WATCHED_BELOW)
-    below[layout.cells_with(Aspect.VALUE)] = enums.WATCHED_BELOW
-    unusual = ((baseline.rates < below) & (seen > 0)) | layout.cells_named(YES)
-    unusual &= layout.is_outcome & ~layout.cells_with(*_UNSIGNED) & ~layout.cells_named("present")
-    unusual[[cell for alarm in view.alarms if (cell := _cell(layout, alarm)) is not None]] = True
-    return np.flatnonzero(unusual)
+    signed, always, values = layout.derived(_signed_cells)
+    seen = baseline.counts[layout.seen_of[signed]]
+    below = np.where(
+        values, enums.WATCHED_BELOW, np.where(seen < LARGE_BASELINE, MINORITY, shape.WATCHED_BELOW)
+    )
+    unusual: Array = signed[((baseline.rates[signed] < below) & (seen > 0)) | always]
+    alarmed = [cell for alarm in view.alarms if (cell := _cell(layout, alarm)) is not None]
+    return np.union1d(unusual, alarmed) if alarmed else unusual
+
+
+def _signed_cells(layout: Layout) -> tuple[Array, Array, Array]:
+    """The cells that may be signs, and masks of those among them that always are, and that are enum
+    values."""
+    signed = np.flatnonzero(
+        layout.is_outcome & ~layout.cells_with(*_UNSIGNED) & ~layout.cells_named("present")
+    )
+    return signed, layout.cells_named(YES)[signed], layout.cells_with(Aspect.VALUE)[signed]
 
 
 def _usual_marks(view: ToolView, detectors: Mapping[str, Detector]) -> list[str]:

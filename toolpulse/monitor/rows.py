@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, Final, NamedTuple
-from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -22,6 +22,7 @@ from toolpulse.redact.people import error_kind
 from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, TIME
 
 _COPIED: Final = [name for name in TABLES["calls"].schema.names if name in Call.__struct_fields__]
+_copied: Final = attrgetter(*_COPIED)
 _LABELS: Final = ("side", "field", "aspect")
 
 
@@ -48,8 +49,8 @@ class Rows:
         """Without a profile, the calls were not analysed."""
         columns = self._columns["calls"]
         nothing = [None] * len(calls)
-        for name in _COPIED:
-            columns[name] += nothing if name == "url" and not keep_urls else [getattr(c, name) for c in calls]
+        for name, values in zip(_COPIED, zip(*map(_copied, calls), strict=True), strict=False):
+            columns[name] += nothing if name == "url" and not keep_urls else values
         if not keep_urls:
             columns["error"][-len(calls) :] = [call.error and error_kind(call.error) for call in calls]
         columns["shape_hash"] += map(_hex, profile.shapes.tolist()) if profile else nothing
@@ -73,7 +74,7 @@ class Rows:
 
     def add_outcomes(self, key: tuple[str, str], layout: Layout, windows: Array, counts: Array) -> None:
         """`counts` has a row for each of the windows, by cell."""
-        rows, cells = np.nonzero(counts * _labels_of(layout).stored)
+        rows, cells = np.nonzero(counts * layout.derived(Labels).stored)
         self._hold(key, layout, [Outcomes(windows[rows], cells, counts[rows, cells])])
 
     def extend(self, later: "Rows") -> None:
@@ -126,14 +127,6 @@ class Labels:
         return signals.append_column("outcome", self._outcomes.take(cells))
 
 
-_labels: Final = WeakKeyDictionary[Layout, Labels]()  # making them would be most of a quiet commit's work
-
-
-def _labels_of(layout: Layout) -> Labels:
-    labels = _labels[layout] = _labels.get(layout) or Labels(layout)
-    return labels
-
-
 def _outcomes(key: tuple[str, str], layout: Layout, parts: list[Outcomes]) -> pa.Table:
     windows, cells, counts = map(np.concatenate, zip(*parts, strict=True))
     places, merged = np.unique(
@@ -141,7 +134,7 @@ def _outcomes(key: tuple[str, str], layout: Layout, parts: list[Outcomes]) -> pa
     )
     windows, cells = np.divmod(places, layout.width)
     frame = (
-        _labels_of(layout)
+        layout.derived(Labels)
         .of(cells)
         .append_column("calls", pa.array(np.bincount(merged, counts), pa.float64()))
     )

@@ -32,7 +32,8 @@ from toolpulse.profile.vocabulary import YES, Aspect
 EXAMPLES_PER_SHAPE: Final = 2  # a day
 EXAMPLES_PER_HOUR: Final = 20
 # Examples are earned by calls, or a tool whose answers keep changing shape would have most of them kept.
-FIRST_EXAMPLES: Final = 4  # of a day
+FIRST_EXAMPLES: Final = 2  # of a day
+FEW_SHAPES: Final = 4  # in a day, below which a new one is kept unearned
 CALLS_PER_EXAMPLE: Final = 20
 
 
@@ -298,5 +299,7 @@ class Tool:
         usage = self.usage
         if usage.hour_examples >= EXAMPLES_PER_HOUR:
             return False
+        if of_its_shape and usage.day_calls < CALLS_PER_EXAMPLE:
+            return False
         earned = sum(usage.examples.values()) < FIRST_EXAMPLES + usage.day_calls // CALLS_PER_EXAMPLE
-        return earned or not (usage.hour_examples or of_its_shape)
+        return earned or not (usage.hour_examples or of_its_shape or len(usage.examples) >= FEW_SHAPES)

@@ -1,8 +1,9 @@
 """A vocabulary as arrays, for arithmetic over all of its cells at once."""
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from hashlib import blake2b
-from typing import Any, Final
+from typing import Any, Final, TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from toolpulse.calls import WINDOW
 from toolpulse.paths import Path, render
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.vocabulary import BINNED, ROOTS, Aspect, Field, Outcome, Signal, Vocabulary
+
+Derived = TypeVar("Derived")
 
 _ASPECT_NUMBERS: Final = {aspect: number for number, aspect in enumerate(Aspect)}
 
@@ -30,6 +33,7 @@ class Layout:
         self.signal_of = np.array(owners, np.intp)
         self.seen_of: Array = self.seen_cell[self.signal_of]  # by cell
         self.is_outcome: Array = self.seen_of != np.arange(self.width)
+        self._derived: dict[object, object] = {}
         self._masks: dict[tuple[Aspect, ...], Array] = {}
         self._cell_masks: dict[tuple[Aspect, ...] | str, Array] = {}
 
@@ -56,6 +60,12 @@ class Layout:
         if outcome not in self._cell_masks:
             self._cell_masks[outcome] = np.array([name == outcome for name in self.outcomes])
         return self._cell_masks[outcome]
+
+    def derived(self, make: Callable[["Layout"], Derived]) -> Derived:
+        """What `make` gives for this layout, worked out once."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return cast(Derived, self._derived[make])
 
     def per_signal(self, by_cell: Array, axis: int = -1) -> Array:
         """Sum each signal's cells."""

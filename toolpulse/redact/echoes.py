@@ -23,6 +23,7 @@ SHORTEST_UNMISTAKABLE: Final = 8  # a shorter secret counts only as a word of it
 LONGEST_SECRET: Final = 4096
 MOST_SECRETS: Final = 64
 MOST_VALUES: Final = 2000  # that are read of one body
+FEW_MEMBERS: Final = 16
 DEEPEST: Final = 32
 
 # What settings hold under names such as `auth`, and what credentials hold beside their secret.
@@ -44,6 +45,8 @@ _TELLING = re.compile(r"""[=:'"@]| -|\$\$| (?i:by) |\w/\w""")
 def secrets_in(value: Any) -> set[str]:
     """The texts in a JSON value that a name or a place calls secret."""
     found: set[str] = set()
+    if type(value) is dict and len(value) <= FEW_MEMBERS and _is_plain(value):
+        return found
     waiting: list[tuple[Any, bool]] = [(value, False)]
     for value, secret in waiting:  # it grows meanwhile
         room = MOST_VALUES - len(waiting)
@@ -66,6 +69,16 @@ def secrets_in(value: Any) -> set[str]:
             places = secret_items(value[:room]) if value and type(value[0]) is str else ()
             waiting += [(item, secret or place in places) for place, item in enumerate(value[:room])]
     return usable(found) if found else found
+
+
+def _is_plain(members: dict[Any, Any]) -> bool:
+    """As most requests are: words and numbers under harmless names."""
+    for key, value in members.items():
+        if type(key) is not str or is_secret_key(key) or type(value) in (dict, list, tuple):
+            return False
+        if type(value) is str and _TELLING.search(value, 0, MAX_SCANNED_TEXT):
+            return False
+    return not secret_members(members)
 
 
 def parts_of(credential: str) -> Iterator[str]:

@@ -1,5 +1,4 @@
-"""What the shield must know of a healthy tool, and no baseline holds: how it spells dates and lays out
-text."""
+"""What no baseline holds of a healthy tool, and the shield needs: how it spells dates and lays out text."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -8,7 +7,7 @@ from typing import Final
 import msgspec
 
 from toolpulse.answers.formats import FORMATS, format_numbers
-from toolpulse.calls import UNKNOWN, WINDOW, Call
+from toolpulse.calls import HOUR, UNKNOWN, Call
 from toolpulse.paths import Path
 from toolpulse.profile.vocabulary import Aspect, Vocabulary
 from toolpulse.shield import dates
@@ -16,7 +15,8 @@ from toolpulse.shield.steps import field_name, values_at
 from toolpulse.shield.symptoms import features
 
 DATE_FORMATS: Final = frozenset(name for name in FORMATS if "date" in name)
-FIRST_CALLS: Final = 32  # are all looked at, and after them one in each window
+FIRST_CALLS: Final = 32  # are all looked at, and after them one in each stretch
+STRETCH: Final = 4 * HOUR
 MOST_DATE_FIELDS: Final = 64
 MOST_SPELLINGS: Final = 8
 DATES_PER_ANSWER: Final = 4
@@ -25,19 +25,20 @@ MEMORY: Final = 500  # dates
 
 class Habits(msgspec.Struct):
     calls: int = 0
-    window: float = 0.0
+    stretch: float = 0.0
     spellings: dict[str, dict[str, int]] = {}  # how many dates each could have written, by format and field
     text_format: str | None = None
     frame: list[str] = []  # the features that every ordinary text in that format has had
 
     def wanted(self, calls: Sequence[Call]) -> list[int]:
         """The positions of the calls to learn from, which must all lie in one window."""
-        window = calls[0].time // WINDOW
-        room = max(FIRST_CALLS - self.calls, window > self.window)
+        stretch = calls[0].time // STRETCH
+        if not (room := max(FIRST_CALLS - self.calls, stretch > self.stretch)):
+            return []
         answered = (at for at, call in enumerate(calls) if call.response is not UNKNOWN and not call.failed)
         chosen = list(islice(answered, room))
         if chosen:
-            self.calls, self.window = self.calls + len(chosen), window
+            self.calls, self.stretch = self.calls + len(chosen), stretch
         return chosen
 
     def learn_dates(self, answer: object, date_fields: list[Path]) -> None:
