@@ -6,7 +6,7 @@ FUZZ_SECONDS ?= 120
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench faults fuzz lowest
+.PHONY: demo test lint docs bench faults fuzz lowest
 
 demo: .venv/.product
 	$(BIN)/toolpulse demo $(ARGS)
@@ -25,6 +25,10 @@ fuzz: .venv/.dev
 
 bench: .venv/.dev
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+docs: .venv/.dev
+	$(BIN)/python -m toolpulse.config.reference > docs/settings.md
+	$(BIN)/python -m toolpulse.cli.reference > docs/commands.md
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ import typer
 
 import toolpulse
 from tests.support.programs import ROOT
+from toolpulse.cli import reference
 from toolpulse.cli.app import build
 from toolpulse.config import Settings
 from toolpulse.detect.detectors import DETECTORS
@@ -60,8 +61,9 @@ def test_settings_have_no_unknown_keys(page):
 
 def test_the_public_surface_every_detector_and_every_page_are_listed():
     listed = set(re.findall(r"`(?:toolpulse\.)?(\w+)`", PAGES["docs/compatibility.md"]))
-    assert {*COMMANDS.commands, *toolpulse.__all__} <= listed
-    assert {detector.name for detector in DETECTORS} <= anchors(PAGES["docs/detection.md"])
+    assert set(toolpulse.__all__) <= listed
+    assert PAGES["docs/commands.md"] == reference.render(), "run: make docs"
+    assert {detector.name.replace(" ", "-") for detector in DETECTORS} <= anchors(PAGES["docs/detection.md"])
     assert [
         page for page in PAGES if page.startswith("docs/") and f"({page})" not in PAGES["README.md"]
     ] == []

@@ -38,7 +38,7 @@ def test_promtool_passes(arguments):
 
 
 def test_every_alert_is_tested_and_documented():
-    for file in (DEPLOY / "prometheus/rules.test.yml", DEPLOY.parent / "docs/deploy.md"):
+    for file in (DEPLOY / "prometheus/rules.test.yml", DEPLOY.parent / "docs/runbook.md"):
         assert [rule["alert"] for rule in RULES if rule["alert"] not in file.read_text()] == []
 
 
