@@ -10,8 +10,8 @@ from toolpulse.cli.app import build
 _HEAD: Final = """\
 # Commands
 
-`make docs` generates this page. `toolpulse COMMAND --help` gives each command's flags and an example. Each takes `--data-dir`
-and `--config`, and `--json` where it prints data. Bad input exits with 2.
+`make docs` generates this page. `toolpulse COMMAND --help` gives each command's flags and an example. Each
+takes `--data-dir` and `--config`, and `--json` where it prints data. Bad input exits with 2.
 
 | Command | What it does |
 |---|---|

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Final, NamedTuple
 
 import msgspec
@@ -85,7 +85,7 @@ class Rows:
             self._hold(*outcomes)
 
     def frames(self) -> dict[str, pa.Table]:
-        outcomes = [_outcomes(*each) for each in self._outcomes.values()]
+        outcomes = [_outcomes(*each) for each in sorted(self._outcomes.values(), key=itemgetter(0))]
         frames = {"outcomes": pa.concat_tables(outcomes)} if outcomes else {}
         for table, columns in self._columns.items():
             types = TABLES[table].schema
