@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from toolpulse.baseline.counts import SEEN, Counts
+from toolpulse.baseline.shares import Shares
 from toolpulse.calls import DAY, HOUR, WINDOW
 from toolpulse.profile.arrays import Array, widened
 from toolpulse.profile.vocabulary import Signal
@@ -43,10 +44,8 @@ class History:
         self.spans = np.array([row.span for row in rows], float)
         self.calls = np.array([row.calls for row in rows], float)
         self._slots = np.arange(len(rows))
-        self._free_slots: list[int] = []
-        self._shares = np.zeros((len(rows), max((len(row.shares) // 2 for row in rows), default=1)), "<f2")
-        for shares, row in zip(self._shares, rows, strict=True):
-            shares[: len(row.shares) // 2] = np.frombuffer(row.shares, "<f2")
+        self._free_slots = list(range(len(rows), len(rows) + SPARE_ROWS))
+        self._shares = Shares([row.shares for row in rows], SPARE_ROWS)
         self._totals: Array = self.rows(EVERY_ROW, 1).sum(axis=0)  # replaced, never changed in place
         self._touched: set[float] = set()
 
@@ -63,14 +62,13 @@ class History:
     def rows(self, rows: Array | slice, width: int) -> Array:
         """The counts of these rows, by all cells."""
         self._widen(width)
-        return _counts(self._shares[self._slots[rows]], self.calls[rows])
+        return _counts(self._shares.rows(self._slots[rows]), self.calls[rows])
 
     def columns(self, cells: Array | list[int], rows: Array | slice = EVERY_ROW) -> Array:
         """The counts of these rows, by these cells."""
         cells = np.asarray(cells)
         self._widen(int(cells.max()) + 1)
-        places = self._slots[rows, None] * self._shares.shape[1] + cells
-        return _counts(self._shares.take(places), self.calls[rows])
+        return _counts(self._shares.columns(self._slots[rows], cells), self.calls[rows])
 
     def counts_of(self, signal: Signal, rows: Array | slice) -> Counts:
         """Summed over these rows."""
@@ -91,7 +89,7 @@ class History:
             self.starts = _inserted(self.starts, index, start)
             self.spans = _inserted(self.spans, index, span)
             self.calls = _inserted(self.calls, index, calls)
-        self._shares[self._slots[index]] = counts / self.calls[index]
+        self._shares.write(self._slots[index], counts / self.calls[index])
         self._totals = totals + self._row(index)
         self._touched.add(start)
 
@@ -118,7 +116,7 @@ class History:
         rows = np.flatnonzero(self.ends > since)
         counts = self.columns(cells, rows)
         rows = rows[counts.any(axis=1)]
-        self._shares[self._slots[rows, None], cells] = 0
+        self._shares.erase(self._slots[rows], np.array(cells))
         self._totals = self._totals.copy()
         self._totals[cells] -= counts.sum(axis=0)
         self._touched.update(self.starts[rows].tolist())
@@ -128,7 +126,8 @@ class History:
 
     def keep_cells(self, cells: Array) -> None:
         self._widen(int(cells[-1]) + 1)
-        self._shares, self._totals = self._shares.take(cells, axis=1), self._totals[cells]
+        self._shares.keep_cells(cells)
+        self._totals = self._totals[cells]
         self._touched.update(self.starts.tolist())
 
     def unsaved_rows(self) -> dict[float, Row | None]:
@@ -136,7 +135,7 @@ class History:
         changes: dict[float, Row | None] = dict.fromkeys(self._touched)
         for index in np.flatnonzero(np.isin(self.starts, list(self._touched))).tolist():
             start, span, calls = (float(column[index]) for column in (self.starts, self.spans, self.calls))
-            changes[start] = Row(start, span, calls, self._shares[self._slots[index]].tobytes())
+            changes[start] = Row(start, span, calls, self._shares.encoded(self._slots[index]))
         return changes
 
     def mark_saved(self) -> None:
@@ -185,17 +184,18 @@ class History:
         return mask
 
     def _row(self, index: int) -> Array:
-        counts: Array = _floats(self._shares[self._slots[index]]) * self.calls[index]
+        counts: Array = self._shares.rows(self._slots[index]) * self.calls[index]
         return counts
 
     def _widen(self, width: int) -> None:
-        if width > self._shares.shape[1]:
-            self._shares, self._totals = widened(self._shares, width), widened(self._totals, width)
+        if width > self._shares.width:
+            self._shares.widen(width)
+            self._totals = widened(self._totals, width)
 
     def _free_slot(self) -> int:
         if not self._free_slots:
-            used, width = self._shares.shape
-            self._shares = np.concatenate([self._shares, np.zeros((SPARE_ROWS, width), "<f2")])
+            used = self._shares.slots
+            self._shares.add_slots(SPARE_ROWS)
             self._free_slots += range(used, used + SPARE_ROWS)
         return self._free_slots.pop()
 
@@ -220,17 +220,9 @@ class History:
         self._slots = self._slots[keep]
 
 
-def _floats(shares: Array) -> Array:
-    """As `astype`, but four times quicker: move each share's bits up, and correct the exponent's bias."""
-    floats: Array = np.left_shift(shares.view("<u2"), 42, dtype=np.uint64).view(float)
-    floats *= 2.0**1008
-    return floats
-
-
 def _counts(shares: Array, calls: Array) -> Array:
-    counts = _floats(shares)
-    counts *= calls[:, None]
-    return counts
+    shares *= calls[:, None]
+    return shares
 
 
 def _inserted(array: Array, index: int, row: Array | float) -> Array:
