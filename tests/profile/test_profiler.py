@@ -12,8 +12,8 @@ from toolpulse.calls import Call
 from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.pipeline import Pipeline
 from toolpulse.monitor.rules import load_rules
+from toolpulse.profile.call_pattern import CallPattern
 from toolpulse.profile.profiler import Profiler
-from toolpulse.profile.rhythm import Rhythm
 from toolpulse.profile.vocabulary import Aspect, Vocabulary
 
 KEYS = st.sampled_from(["a", "b", "c.d", "17", "2025-03-03", "password", ""])
@@ -51,7 +51,7 @@ def calls_of(bodies, **fields):
 
 def profile(batches, max_fields=1000, shape_only=False):
     """The counts by (field, aspect, outcome), each call's shape, and the number of fields dropped."""
-    profiler = Profiler(Vocabulary(), Rhythm(), max_fields, shape_only)
+    profiler = Profiler(Vocabulary(), CallPattern(), max_fields, shape_only)
     counts, shapes, dropped = Counter(), [], 0
     for calls in batches:
         for part in profiler.profile(calls, np.array([c.time for c in calls]), np.zeros(len(calls), bool)):

@@ -1,8 +1,8 @@
 from itertools import product
 
 from toolpulse.calls import Call
+from toolpulse.profile.call_pattern import LONE
 from toolpulse.profile.replies import MOST_TEMPLATES, Replies
-from toolpulse.profile.rhythm import LONE
 
 
 def test_more_error_texts_than_are_kept_make_room():

@@ -39,16 +39,16 @@ class Correlation(msgspec.Struct):
     last_burst: int = 0
 
     def observe(self, profile: Profile, start: int, stop: int) -> None:
-        width, beats = profile.layout.width, profile.beats
+        width, memberships = profile.layout.width, profile.memberships
         firsts, seconds, previous = [], [], -1
         for index in range(start, stop):
-            beat = beats[index]
-            if beat.head and beat.burst:
-                if beat.burst == self.last_burst and self.window_pairs < PAIRS_PER_WINDOW:
+            membership = memberships[index]
+            if membership.head and membership.burst:
+                if membership.burst == self.last_burst and self.window_pairs < PAIRS_PER_WINDOW:
                     self.window_pairs += 1
                     firsts.append(previous)
                     seconds.append(index)
-                previous, self.last_burst = index, beat.burst
+                previous, self.last_burst = index, membership.burst
         if seconds:
             x, y = profile.evidence[:, firsts], profile.evidence[:, seconds]
             if firsts[0] < 0 and self.last is not None:

@@ -14,8 +14,8 @@ from toolpulse.baseline.movement import jitters
 from toolpulse.baseline.normal import Baseline
 from toolpulse.paths import ANY_KEY, ITEM
 from toolpulse.profile.arrays import Array
+from toolpulse.profile.call_pattern import CallPattern
 from toolpulse.profile.layout import Layout
-from toolpulse.profile.rhythm import Rhythm
 from toolpulse.profile.vocabulary import BINNED, SHAPE, Aspect, Field
 
 POLLED_BELOW: Final = 2.5  # standard errors under 1, for the turnover of all of an answer's signals together
@@ -35,9 +35,9 @@ class Polling(msgspec.Struct):
     fresh: set[int] = set()  # the signals of a polled tool that are drawn afresh for each answer
     due_in: int = 0  # windows
 
-    def close_window(self, baseline: Baseline, history: History, rhythm: Rhythm) -> None:
+    def close_window(self, baseline: Baseline, history: History, call_pattern: CallPattern) -> None:
         self.due_in -= 1
-        if rhythm.varied or len(history.starts) < FEWEST_ROWS:
+        if call_pattern.varied or len(history.starts) < FEWEST_ROWS:
             self.polled, self.fresh, self.due_in = False, set(), 0
         elif self.due_in <= 0:
             self._measure(baseline, history)

@@ -50,8 +50,8 @@ class SessionSample(msgspec.Struct):
         """The position of each call that is to be counted, and the index of its session."""
         going = {session.caller: session for session in self.sessions[-RECENT_SESSIONS:]}
         for position, time in enumerate(profile.times[start:stop].tolist(), start):
-            beat = profile.beats[position]
-            session = going.get(beat.caller)
+            membership = profile.memberships[position]
+            session = going.get(membership.caller)
             if session is None or time >= session.end:
                 if self.sessions and time - self.sessions[-1].start < APART:
                     continue
@@ -59,14 +59,20 @@ class SessionSample(msgspec.Struct):
                 # Without an id, or with one that lasts, a session ends sooner on a busy tool.
                 whole = call.session is not None and session is None
                 length = LONGEST_SESSION if whole else min(max(self.gap / 2, APART), LONGEST_SESSION)
-                who = (beat.caller, calls + position - start, call.agent, call.release, beat.request)
+                who = (
+                    membership.caller,
+                    calls + position - start,
+                    call.agent,
+                    call.release,
+                    membership.request,
+                )
                 self._begin(session := Session(time, time + length, *who))
                 going = {session.caller: session for session in self.sessions[-RECENT_SESSIONS:]}
             if session.calls >= MOST_CALLS:
                 continue
             reply = profile.replies[position]
             answer = crc32(f"{profile.shapes[position]} {reply and reply.id}".encode())
-            if beat.head or not session.calls or answer != session.answer:  # a retry tells nothing new
+            if membership.head or not session.calls or answer != session.answer:  # a retry tells nothing new
                 session.calls, session.answer = session.calls + 1, answer
                 for index in range(len(self.sessions) - 1, -1, -1):
                     if self.sessions[index] is session:

@@ -14,9 +14,9 @@ from toolpulse.baseline.counts import SEEN, Counts
 from toolpulse.baseline.dimensions import Dimension, dimensions_of, key_of
 from toolpulse.calls import DAY, MINUTE, WINDOW
 from toolpulse.profile.arrays import Array
+from toolpulse.profile.call_pattern import Membership
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import Profile
-from toolpulse.profile.rhythm import Beat
 from toolpulse.profile.vocabulary import BINNED, SHAPE, VOID, Aspect
 
 MOST_DIMENSIONS: Final = 8
@@ -209,8 +209,8 @@ class Slices(msgspec.Struct):
             self._review(profile, start)
         if not self.divisions:
             return []
-        beats = profile.beats
-        heads = [at for at in range(start, stop) if beats[at].head]
+        memberships = profile.memberships
+        heads = [at for at in range(start, stop) if memberships[at].head]
         calls = [profile.calls[at] for at in heads]
         times = profile.times[start:stop].tolist()
         found = []
@@ -219,11 +219,13 @@ class Slices(msgspec.Struct):
             known = division.by_value
             for at, value in zip(heads, division.dimension.values(calls), strict=True):
                 time = times[at - start]
-                if not (part := known.get(value) or self._find(division, value, beats[at], time, profile)):
+                if not (
+                    part := known.get(value) or self._find(division, value, memberships[at], time, profile)
+                ):
                     continue
                 part.calls += 1
-                if not 0 <= time - part.last < SAMPLE_GAP and beats[at].burst != part.burst:
-                    part.last, part.burst = time, beats[at].burst
+                if not 0 <= time - part.last < SAMPLE_GAP and memberships[at].burst != part.burst:
+                    part.last, part.burst = time, memberships[at].burst
                     if len(division.slices) > 1:
                         found.append((at, division, part))
         found.sort(key=lambda sample: sample[0])
@@ -233,12 +235,12 @@ class Slices(msgspec.Struct):
         return (part for division in self.divisions for part in division.slices.values())
 
     def _find(
-        self, division: Division, value: Any, beat: Beat, time: float, profile: Profile
+        self, division: Division, value: Any, membership: Membership, time: float, profile: Profile
     ) -> Slice | None:
         key, slices, strangers = key_of(value), division.slices, division.strangers
         if key not in slices:
             bursts, last = strangers.get(key, (0, 0))
-            strangers[key] = (bursts + (beat.burst != last), beat.burst)
+            strangers[key] = (bursts + (membership.burst != last), membership.burst)
             if strangers[key][0] >= BURSTS_TO_JOIN:
                 if len(slices) < MOST_VALUES and self.size < MOST_SLICES:
                     slices[key] = Slice(key, time)

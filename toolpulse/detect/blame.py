@@ -14,12 +14,12 @@ TELLING_HITS: Final = 8  # that the other callers should have had by now, for th
 
 
 def blame(view: ToolView, alarm: Alarm) -> tuple[Origin, str]:
-    finding, rhythm = alarm.finding, view.rhythm
+    finding, call_pattern = alarm.finding, view.call_pattern
     if finding.side == "request":
         return "caller", "its arguments are what changed"
     if finding.kind == "silence":
         return "unclear", ""
-    if releases := _newcomers(view, alarm, alarm.releases, rhythm.releases):
+    if releases := _newcomers(view, alarm, alarm.releases, call_pattern.releases):
         return "caller", f"it began with release {listed(releases)}, and no earlier release has shown it"
     if agents := new_agents(view, alarm):
         return "caller", f"it began with the new agent {listed(agents)}, and no other agent has shown it"
@@ -29,7 +29,7 @@ def blame(view: ToolView, alarm: Alarm) -> tuple[Origin, str]:
     for noun, shares in (("release", alarm.releases), ("agent", alarm.agents)):
         if names := confined(shares):
             return "caller", f"only {noun} {listed(names)} gets it, while the others' calls are normal"
-    if releases := _just_arrived(view, alarm, rhythm.releases):
+    if releases := _just_arrived(view, alarm, call_pattern.releases):
         if alarm.recovery.outcome is None or not any(share.hits for share in alarm.releases.values()):
             return "unclear", f"release {listed(releases)} came at about the same time"
         return "tool", "releases from before it began get it too"
@@ -46,7 +46,7 @@ def blame(view: ToolView, alarm: Alarm) -> tuple[Origin, str]:
 
 
 def new_agents(view: ToolView, alarm: Alarm) -> list[str]:
-    return _newcomers(view, alarm, alarm.agents, view.rhythm.agents)
+    return _newcomers(view, alarm, alarm.agents, view.call_pattern.agents)
 
 
 def _just_arrived(view: ToolView, alarm: Alarm, first_seen: dict[str, float]) -> list[str]:

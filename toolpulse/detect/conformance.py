@@ -12,13 +12,13 @@ from toolpulse.calls import Breach, Call, Side
 from toolpulse.detect.detection import DEFAULT_MAX_FIELDS
 from toolpulse.paths import render
 from toolpulse.profile.arrays import Array
+from toolpulse.profile.call_pattern import CallPattern
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import Profile, Profiler
 from toolpulse.profile.relations.facts import Facts
 from toolpulse.profile.relations.interface import Kind, Memory
 from toolpulse.profile.relations.measures import Repeats
 from toolpulse.profile.relations.registry import RELATION_KINDS
-from toolpulse.profile.rhythm import Rhythm
 from toolpulse.profile.vocabulary import OTHER, PINNED, Aspect, Vocabulary
 
 _CALL_RULES: Final = dict.fromkeys(
@@ -54,7 +54,7 @@ class Conformance:
         }
         self._pinned = PinnedCounts(pin, vocabulary)
         self._profiler = Profiler(
-            vocabulary, Rhythm(), vocabulary.live_fields + DEFAULT_MAX_FIELDS, shape_only
+            vocabulary, CallPattern(), vocabulary.live_fields + DEFAULT_MAX_FIELDS, shape_only
         )
 
     def breaches(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Breach]]:

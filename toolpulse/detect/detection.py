@@ -26,10 +26,10 @@ from toolpulse.detect.late_calls import unsurprising
 from toolpulse.detect.open_alarms import OpenAlarms
 from toolpulse.findings import UNDO_WITHIN, Finding, Report
 from toolpulse.profile.arrays import Array, widened
+from toolpulse.profile.call_pattern import CallPattern, Recent
 from toolpulse.profile.profiler import Profile, Profiler
 from toolpulse.profile.relations.learner import Relations
 from toolpulse.profile.replies import Replies
-from toolpulse.profile.rhythm import Recent, Rhythm
 from toolpulse.profile.vocabulary import VOID, Vocabulary
 
 LATE_AFTER: Final = 15 * MINUTE  # a call that ended this long before the tool's latest can't raise an alarm
@@ -52,7 +52,7 @@ class DetectionState(msgspec.Struct):
     window: np.ndarray = msgspec.field(default_factory=_no_counts)  # the open window's counts
     window_calls: int = 0
     lifetime: np.ndarray = msgspec.field(default_factory=_no_counts)
-    rhythm: Rhythm = msgspec.field(default_factory=Rhythm)
+    call_pattern: CallPattern = msgspec.field(default_factory=CallPattern, name="rhythm")  # as stored
     correlation: Correlation = msgspec.field(default_factory=Correlation)
     replies: Replies = msgspec.field(default_factory=Replies)
     relations: Relations = msgspec.field(default_factory=Relations)
@@ -74,7 +74,7 @@ class Detection:
         self.state, self.history = state, history or History()
         self.profiler = Profiler(
             vocabulary or Vocabulary(),
-            state.rhythm,
+            state.call_pattern,
             DEFAULT_MAX_FIELDS,
             replies=state.replies,
             relations=state.relations,
@@ -151,7 +151,7 @@ class Detection:
         state.past.age(end)
         state.accepted = {name: kept for name, kept in state.accepted.items() if end - kept[0] < UNDO_WITHIN}
         self._baseline = self._build_baseline()
-        state.polling.close_window(self._baseline, history, state.rhythm)
+        state.polling.close_window(self._baseline, history, state.call_pattern)
         view = self.view()
         if alarms := [
             a for detector in self.detectors.values() for a in detector.on_close(view, counts, time)
@@ -169,7 +169,7 @@ class Detection:
         if downtime < 0:
             self.forget(time, inf)
             state.last_call = min(state.last_call, time)
-            state.rhythm.chains, state.rhythm.bursts = Recent(), Recent()
+            state.call_pattern.chains, state.call_pattern.bursts = Recent(), Recent()
         for detector in self.detectors.values():
             detector.on_downtime(downtime)
         state.clock = time
@@ -264,7 +264,7 @@ class Detection:
             *who,
             self.history,
             self._baseline,
-            state.rhythm,
+            state.call_pattern,
             state.past,
             state.alarms,
             state.polling,

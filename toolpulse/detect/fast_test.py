@@ -183,21 +183,26 @@ class FastTestDetector(Detector):
                     return None
                 series = self.series_by_outcome[key] = HitSeries(*usual, seen=seen)
                 _goes_on(series, seen, up_from)
-            call, beat, time = (
+            call, membership, time = (
                 profile.calls[position],
-                profile.beats[position],
+                profile.memberships[position],
                 float(profile.times[position]),
             )
             fresh = len(series.entries) < MERGE_FROM or time - series.entries[-1].time >= MERGE_WITHIN
             settled_calls = settled[position - call_range.start]
             if fresh:
-                place = (view.calls + position - call_range.start, settled_calls, beat.burst, beat.request)
+                place = (
+                    view.calls + position - call_range.start,
+                    settled_calls,
+                    membership.burst,
+                    membership.request,
+                )
                 series.entries.append(
                     Hit(
                         time, seen, series.hits, series.weight, *place, call.session, call.agent, call.release
                     )
                 )
-            _add_hit(series, beat.burst, rho)
+            _add_hit(series, membership.burst, rho)
             if fresh and series.cusum > SCAN_GATE and (result := self._scan(view, signal, outcome, series)):
                 alarm = self._alarm(view, signal, outcome, series, result)
                 alarm.position = position
@@ -331,7 +336,7 @@ def _is_widespread(view: ToolView, signal: Signal, series: HitSeries, result: Sc
         return True  # a pinned tool that has never answered properly
     entries = series.entries[result.first :]
     requests = {entry.request for entry in entries}
-    looping = view.rhythm.varied and None not in requests and len(requests) < DISTINCT_REQUESTS
+    looping = view.call_pattern.varied and None not in requests and len(requests) < DISTINCT_REQUESTS
     sessions = {entry.session for entry in entries}
     alone = len(sessions) == 1 and None not in sessions and result.calls > 2 * result.hits
     return len({entry.burst for entry in entries}) > 1 and not looping and not alone

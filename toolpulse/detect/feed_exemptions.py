@@ -32,7 +32,7 @@ def is_odd_record(view: ToolView, alarm: Alarm) -> bool:
     if view.signal(alarm).aspect is Aspect.TYPE and alarm.recovery.outcome != "null":
         return False
     if not view.polling.polled:
-        return view.rhythm.repetitive and ITEM in field.path and alarm.item_share < ODD_ITEM_SHARE
+        return view.call_pattern.repetitive and ITEM in field.path and alarm.item_share < ODD_ITEM_SHARE
     return _in_few_records(view, alarm) or _in_a_minority(view, alarm)
 
 

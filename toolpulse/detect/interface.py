@@ -18,10 +18,10 @@ from toolpulse.calls import DAY, Side
 from toolpulse.detect.alarm import Alarm, stable_id
 from toolpulse.findings import Finding
 from toolpulse.profile.arrays import Array
+from toolpulse.profile.call_pattern import CallPattern
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.relations.learner import Relations
-from toolpulse.profile.rhythm import Rhythm
 from toolpulse.profile.vocabulary import VOID, Field, Signal
 from toolpulse.wording import percent
 
@@ -40,7 +40,7 @@ class ToolView:
     calls: int
     history: History
     baseline: Baseline
-    rhythm: Rhythm
+    call_pattern: CallPattern
     past: PastChanges
     alarms: list[Alarm]
     polling: Polling

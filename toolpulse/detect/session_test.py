@@ -126,7 +126,7 @@ class SessionDetector(Detector):
             self.sample.drop_sessions(lambda session: session.start < onset)
             return None
         # Sessions of a shell begin alike, and then go their own ways.
-        return best and best._replace(polled=best.polled and not view.rhythm.varied)
+        return best and best._replace(polled=best.polled and not view.call_pattern.varied)
 
     def is_open_ended(self, sessions: Array) -> bool:
         """Whether new things keep coming, as they do when answers follow the arguments."""

@@ -58,7 +58,7 @@ def namespace(tool: str, environment: str) -> str:
 def of(tool: Tool) -> Blobs:
     """What has changed since the last time. The caller must write it."""
     detection, vocabulary = tool.detection, tool.detection.profiler.vocabulary
-    state = msgspec.structs.replace(detection.state, rhythm=detection.state.rhythm.for_saving())
+    state = msgspec.structs.replace(detection.state, call_pattern=detection.state.call_pattern.for_saving())
     detectors = {name: msgspec.msgpack.encode(d, enc_hook=_pack) for name, d in detection.detectors.items()}
     blobs: Blobs = {"state": encode(_Saved(state, tool.usage, detectors))}
     if tool.saved_vocabulary != vocabulary.version:

@@ -59,7 +59,7 @@ class Rows:
             if reply and reply.means == "error":
                 columns["error"][back] = ERROR_TEXT
         columns["results"] += [content.results for content in profile.contents] if profile else nothing
-        columns["retry"] += [beat.retry for beat in profile.beats] if profile else nothing
+        columns["retry"] += [membership.retry for membership in profile.memberships] if profile else nothing
 
     def add_window(self, **values: Any) -> None:
         self._append("windows", values | {"profile_version": PROFILE_VERSION})

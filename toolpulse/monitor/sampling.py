@@ -10,7 +10,7 @@ from typing import Final
 from toolpulse.calls import UNKNOWN, Call, Condition
 
 SAMPLED: Final = "sampled"
-PATIENCE: Final = 20.0  # seconds of unbroken backlog; a burst or a restart is usually worked off sooner
+BEHIND_AFTER: Final = 20.0  # seconds of unbroken backlog; a burst or a restart is usually worked off sooner
 HALVES_EVERY: Final = 5.0
 LEAST_SHARE: Final = 1 / 32
 
@@ -29,7 +29,7 @@ class Sampler:
             self._behind_since = None
         elif self._behind_since is None:
             self._behind_since = now
-        overdue = 0.0 if self._behind_since is None else now - self._behind_since - PATIENCE
+        overdue = 0.0 if self._behind_since is None else now - self._behind_since - BEHIND_AFTER
         share = max(0.5 ** (max(overdue, 0) / HALVES_EVERY), LEAST_SHARE)
         if share < self.share == 1:
             log.warning(

@@ -11,11 +11,11 @@ import numpy as np
 from toolpulse.answers.contents import Contents, contents, is_error_body
 from toolpulse.calls import UNKNOWN, Call
 from toolpulse.profile.arrays import Array
+from toolpulse.profile.call_pattern import CallPattern, Membership
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.privacy import without_people
 from toolpulse.profile.relations.learner import Relations
 from toolpulse.profile.replies import Replies, Reply
-from toolpulse.profile.rhythm import Beat, Rhythm
 from toolpulse.profile.statuses import tally_statuses
 from toolpulse.profile.tally import Tally
 from toolpulse.profile.texts import Texts, calls_in_one_format, tally_media_types
@@ -41,7 +41,7 @@ class Profile:
     calls: Sequence[Call]
     times: Array  # never falling, unlike the calls' own
     late: Array
-    beats: list[Beat]
+    memberships: list[Membership]
     contents: list[Contents]
     fields: list[Any]  # what was profiled of each answer's text, or None
     replies: list[Reply | None]  # the answers that are a short text
@@ -57,13 +57,13 @@ class Profiler:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        rhythm: Rhythm,
+        call_pattern: CallPattern,
         max_fields: int,
         shape_only: bool = False,
         replies: Replies | None = None,
         relations: Relations | None = None,
     ) -> None:
-        self.vocabulary, self.rhythm, self.replies = vocabulary, rhythm, replies or Replies()
+        self.vocabulary, self.call_pattern, self.replies = vocabulary, call_pattern, replies or Replies()
         self.max_fields, self.shape_only, self.relations = max_fields, shape_only, relations
         self._layout = Layout(vocabulary)
         self._last_samples: dict[int, tuple[float, float]] = {}  # actual values, so never saved
@@ -92,14 +92,16 @@ class Profiler:
     def _profile(self, calls: Sequence[Call], times: Array, late: Array) -> Profile:
         if self.shape_only:
             calls = [without_people(call, self.vocabulary) for call in calls]
-        beats = self.rhythm.follow(calls, times.tolist(), late.tolist())
+        memberships = self.call_pattern.follow(calls, times.tolist(), late.tolist())
         head, retry, place, wait, settled = (
-            np.fromiter(map(attrgetter(name), beats), float, len(beats))
+            np.fromiter(map(attrgetter(name), memberships), float, len(memberships))
             for name in ("head", "retry", "place", "wait", "settled")
         )
         heads, leading = head > 0, (head > 0) & (place == 0)
         leaders = np.flatnonzero(leading & ~late)
-        seeds = np.array([beats[leader].burst * 2654435761 >> 16 for leader in leaders.tolist()], np.intp)
+        seeds = np.array(
+            [memberships[leader].burst * 2654435761 >> 16 for leader in leaders.tolist()], np.intp
+        )
         tally = Tally(self.vocabulary, len(calls), leaders, seeds)
 
         failed = np.array([call.failed for call in calls])
@@ -126,14 +128,14 @@ class Profiler:
         tally_statuses(tally, calls)
         found = texts.with_contents(found)
         replies = self.replies.follow(
-            calls, beats, (empty | disguised | texts.errors | texts.empties).tolist()
+            calls, memberships, (empty | disguised | texts.errors | texts.empties).tolist()
         )
         for position, reply in enumerate(replies):
             if reply and reply.means:
                 found[position] = _NOTHING if reply.means == "nothing" else found[position]
                 (texts.errors if reply.means == "error" else texts.empties)[position] = reply.tested
 
-        comparable = heads & [beat.request is not None for beat in beats]
+        comparable = heads & [membership.request is not None for membership in memberships]
         rates = {
             Aspect.ERROR: (failed, True),
             Aspect.ERROR_BODY: (disguised, answered),
@@ -154,7 +156,7 @@ class Profiler:
         if self.relations:
             answers = (sound & ~blank).tolist()
             checked = self.relations.follow(
-                self.vocabulary, calls, beats, answers, texts.fields, self.shape_only
+                self.vocabulary, calls, memberships, answers, texts.fields, self.shape_only
             )
             given |= {cell: np.bincount(at, minlength=len(calls)) for cell, at in checked.items()}
 
@@ -164,14 +166,14 @@ class Profiler:
         for cell, row in given.items():
             counts[cell] = row
         shapes = layout.shape_terms @ counts[layout.shape_cells].astype(np.uint64)
-        evidence = _without_repeats(counts, layout, beats, shapes)
+        evidence = _without_repeats(counts, layout, memberships, shapes)
         matrices = (shapes, items, counts, evidence)
         return Profile(
             layout,
             calls,
             times,
             late,
-            beats,
+            memberships,
             found,
             texts.fields,
             replies,
@@ -208,15 +210,15 @@ def _weigh(items: Array, layout: Layout) -> Array:
     return counts
 
 
-def _without_repeats(counts: Array, layout: Layout, beats: list[Beat], shapes: Array) -> Array:
+def _without_repeats(counts: Array, layout: Layout, memberships: list[Membership], shapes: Array) -> Array:
     """A repeat adds only its retry, and its body if that has another shape, as when a polled job ends."""
     repeats, changed = [], []
-    for index, (beat, shape) in enumerate(zip(beats, shapes.tolist(), strict=True)):
-        if beat.chain is not None:
-            if not beat.head:
+    for index, (membership, shape) in enumerate(zip(memberships, shapes.tolist(), strict=True)):
+        if membership.chain is not None:
+            if not membership.head:
                 repeats.append(index)
-                changed.append(shape not in (0, beat.chain.shape))
-            beat.chain.shape = shape or beat.chain.shape
+                changed.append(shape not in (0, membership.chain.shape))
+            membership.chain.shape = shape or membership.chain.shape
     if not repeats:
         return counts
     always = layout.signals_with(Aspect.RETRY, Aspect.TRAFFIC, Aspect.RELATION)[layout.signal_of]

@@ -12,7 +12,7 @@ import msgspec
 
 from toolpulse.answers.templates import Template, is_message, short_text, template
 from toolpulse.calls import UNKNOWN, Call
-from toolpulse.profile.rhythm import Beat, Recent
+from toolpulse.profile.call_pattern import Membership, Recent
 from toolpulse.readers.secrets import example, without_named_secrets
 from toolpulse.redact import excerpt, without_echoes
 
@@ -65,10 +65,12 @@ class Replies(msgspec.Struct):
     requests: set[int] = set()  # the first few
     options: Recent[bool] = msgspec.field(default_factory=Recent)  # of the requests that gave content
 
-    def follow(self, calls: Sequence[Call], beats: list[Beat], empty: list[bool]) -> list[Reply | None]:
-        return [self._reply(*each) for each in zip(calls, beats, empty, strict=True)]
+    def follow(
+        self, calls: Sequence[Call], memberships: list[Membership], empty: list[bool]
+    ) -> list[Reply | None]:
+        return [self._reply(*each) for each in zip(calls, memberships, empty, strict=True)]
 
-    def _reply(self, call: Call, beat: Beat, empty: bool) -> Reply | None:
+    def _reply(self, call: Call, membership: Membership, empty: bool) -> Reply | None:
         if call.failed:
             if (text := short_text(call.error or call.response)) and (words := template(text, call.request)):
                 self.known[self._find(words)].failed = True
@@ -77,22 +79,22 @@ class Replies(msgspec.Struct):
             return None
         text = short_text(call.response)
         if text is None or not (words := template(text, call.request)):
-            self._count(call, beat, content=not empty, options=True)
+            self._count(call, membership, content=not empty, options=True)
             return None
         number = self._find(words)
         known = self.known[number]
         options = _options(call.request)
         known.options = options if known.options is None else known.options & options
         asked_for = bool(self.options.new) and not all(map(self.options.get, known.options))
-        if known.words == words and beat.burst != known.last_burst:
-            known.bursts, known.last_burst = known.bursts + 1, beat.burst
-            _note_request(known.requests, beat)
+        if known.words == words and membership.burst != known.last_burst:
+            known.bursts, known.last_burst = known.bursts + 1, membership.burst
+            _note_request(known.requests, membership)
         is_text, means = type(call.response) is str, known.means
         if is_text and not empty and _EXCEPTION.match(text):
             return Reply(number, words, "error", asked_for, tested=True)
         if not known.failed:
             novel = known.bursts <= 1 or known.words != words
-            self._count(call, beat, content=novel and not empty, options=not asked_for)
+            self._count(call, membership, content=novel and not empty, options=not asked_for)
         if known.failed or (
             not (means or asked_for) and _is_only_text(call.response) and self._lacks_content(known)
         ):
@@ -102,12 +104,12 @@ class Replies(msgspec.Struct):
         means = None if empty or (known.means == "nothing" and known.words != words) else known.means
         return Reply(number, words, means, asked_for, tested=is_text and not known.late)
 
-    def _count(self, call: Call, beat: Beat, content: bool, options: bool) -> None:
-        if beat.head:
+    def _count(self, call: Call, membership: Membership, content: bool, options: bool) -> None:
+        if membership.head:
             self.answers += 1
             self.with_content += content
-            _note_request(self.requests, beat)
-            if content and options and (self.answers <= EVERY_ANSWER_UNTIL or not beat.place):
+            _note_request(self.requests, membership)
+            if content and options and (self.answers <= EVERY_ANSWER_UNTIL or not membership.place):
                 for option in sorted(_options(call.request)):
                     self.options.put(option, True, 0.0, MOST_OPTIONS, 1.0)
 
@@ -150,9 +152,9 @@ def _is_only_text(body: Any) -> bool:
     return type(body) is str or (type(body) is dict and all(type(v) is str or not v for v in body.values()))
 
 
-def _note_request(requests: set[int], beat: Beat) -> None:
+def _note_request(requests: set[int], membership: Membership) -> None:
     if len(requests) < RECURS_FROM:
-        requests.add(beat.request or 0)
+        requests.add(membership.request or 0)
 
 
 def _options(request: Any) -> set[int]:

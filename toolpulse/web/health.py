@@ -14,7 +14,7 @@ from toolpulse.store.sqlite import counters
 from toolpulse.store.state import connect
 from toolpulse.web.dependencies import CurrentSettings
 
-# The monitor beats every 5 s. It gets as long to start as it may stay silent.
+# The monitor memberships every 5 s. It gets as long to start as it may stay silent.
 SILENCE_SECONDS: Final = 60
 
 router = APIRouter()

@@ -28,7 +28,7 @@ MAX_WAITING_BYTES: Final = 32 * 1024**2
 LEAST_REQUEST_BYTES: Final = 4096  # what a request counts for, however short
 MAX_SESSIONS: Final = 10_000
 # A client that gives up sooner has changed its mind. One that waited longer has timed out.
-PATIENCE_SECONDS: Final = 1.0
+TIMEOUT_FROM_SECONDS: Final = 1.0
 NO_REPLY: Final = "no reply"
 TIMEOUT: Final = "timeout"
 
@@ -181,7 +181,7 @@ class RequestPairing:
     def give_up(self, key: str, time: float) -> Iterator[Call]:
         """The client has stopped waiting."""
         if request := self._waiting.get(key):
-            timed_out = time - request.time >= PATIENCE_SECONDS and not request.unsure
+            timed_out = time - request.time >= TIMEOUT_FROM_SECONDS and not request.unsure
             yield from self.fail(
                 key, Answer(Body(), TIMEOUT if timed_out else None), time if timed_out else None
             )

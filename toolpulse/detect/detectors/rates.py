@@ -41,7 +41,7 @@ class RateDetector(FastTestDetector):
             if reply.means == "nothing":
                 alarm.headline = "of answers have nothing but a short text"
             # The rest is left to `takeover`, which knows that a polled text may tell of the world.
-            return view.baseline.is_busy and not view.rhythm.repetitive
+            return view.baseline.is_busy and not view.call_pattern.repetitive
         if finding.kind == "empty_rate":
             finding.field = render(call_range.profile.contents[alarm.position].path)
             if finding.field:

@@ -153,7 +153,7 @@ def _has_an_excuse(view: ToolView, relation: Relation, call_range: CallRange, al
     """Whether the relation was never shown to hold for a call like this one."""
     layout, history = view.layout, view.history
     if relation.kind == Repeats.name:
-        return not view.rhythm.varied  # its callers repeat themselves by design
+        return not view.call_pattern.varied  # its callers repeat themselves by design
     field = layout.vocabulary.root("response")
     for segment in relation.field:
         field = field.children.get(segment, field)

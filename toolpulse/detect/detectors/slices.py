@@ -120,14 +120,14 @@ class SliceDetector(Detector):
         alarms: list[Alarm],
     ) -> Iterator[Alarm]:
         columns, profile = self.slices.columns, call_range.profile
-        time, beat = float(profile.times[position]), profile.beats[position]
+        time, membership = float(profile.times[position]), profile.memberships[position]
         call = view.calls + position - call_range.start
         if part.rare is None or len(part.rare) != columns.width:
             part.past, part.block = widened(part.past, columns.width), widened(part.block, columns.width)
             known = part.past[columns.seen_of]
             part.rare = columns.is_outcome & (known >= FEWEST_PAST) & (part.past < RARE_BELOW * known)
-        part.variety += ((beat.request != part.request) - part.variety) / VARIETY_MEMORY
-        part.request = beat.request
+        part.variety += ((membership.request != part.request) - part.variety) / VARIETY_MEMORY
+        part.request = membership.request
         for column in (part.rare * shown).nonzero()[0].tolist():
             if column not in part.streaks and len(part.streaks) < MOST_STREAKS:
                 usual = part.past[[column, columns.seen_of[column]]].tolist()
@@ -139,9 +139,9 @@ class SliceDetector(Detector):
             if shown[column]:
                 streak.hits += 1
                 if len(streak.requests) < DISTINCT_REQUESTS:
-                    streak.requests.add(beat.request)
+                    streak.requests.add(membership.request)
                 if len(streak.callers) < DISTINCT_CALLERS:
-                    streak.callers.add(beat.caller)
+                    streak.callers.add(membership.caller)
             about = columns.outcomes.get(column)
             streak.is_alarmed |= any((a.signal, a.recovery.outcome) == about for a in alarms)
             if 3 * streak.hits < 2 * streak.seen or streak.hits > MOST_HITS or not about:

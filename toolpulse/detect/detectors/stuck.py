@@ -66,7 +66,7 @@ class StuckDetector(Detector):
                 )
             streak.seen, streak.repeats = seen, streak.repeats + 1
             if len(streak.requests) < DISTINCT_REQUESTS:
-                streak.requests.add(profile.beats[position].request)
+                streak.requests.add(profile.memberships[position].request)
             if streak.repeats < max(FEWEST_REPEATS, STREAK_FACTOR * self.longest.get(signal.id, 0)):
                 continue
             if (score := _score(view, signal, streak, time)) and not _is_at_rest(
@@ -90,7 +90,7 @@ class StuckDetector(Detector):
         alarm.headline = f"{subject(finding)} is stuck at one value"
         if whole:
             alarm.headline = (
-                "different requests get the same answer" if view.rhythm.varied else alarm.headline
+                "different requests get the same answer" if view.call_pattern.varied else alarm.headline
             )
         finding.evidence = {"test": "streak", "score": round(score, 1), "threshold": SEEN_SCORE}
         finding.evidence["bursts"] = streak.repeats + 1
@@ -116,7 +116,7 @@ def _score(view: ToolView, signal: Signal, streak: Streak, time: float) -> float
     """The streak's score if it is enough for an alarm, else 0."""
     if time - streak.start < SHORTEST_STREAK:
         return 0.0
-    if view.rhythm.varied and None not in streak.requests and len(streak.requests) < DISTINCT_REQUESTS:
+    if view.call_pattern.varied and None not in streak.requests and len(streak.requests) < DISTINCT_REQUESTS:
         return 0.0
     windows = np.arange(streak.start // WINDOW, time // WINDOW + 1) * WINDOW
     chance = max(streak.chance, other_normal_rate(view, signal, SAME, windows), SMALLEST_CHANCE)

@@ -20,7 +20,7 @@ from toolpulse.store.sqlite import counters, fleet, tools
 
 WRITE_SECONDS: Final = 0.25  # for capture to get a finished call into the spool
 SHIP_SECONDS: Final = 3.0  # for a fleet's senders to get it from there into the streams
-PATIENCE_SECONDS: Final = 1.5 * MINUTE  # a busy monitor commits every 30 s
+LONGEST_WAIT_SECONDS: Final = 1.5 * MINUTE  # a busy monitor commits every 30 s
 POLL_SECONDS: Final = 0.1
 SILENT_MONITOR_SECONDS: Final = MINUTE
 CLOCK_SKEW_SECONDS: Final = 5 * MINUTE
@@ -114,7 +114,7 @@ class CallObserver:
 
     async def _caught_up(self) -> bool:
         await asyncio.sleep(WRITE_SECONDS)
-        folder, deadline = self._folder / "spool", time.monotonic() + PATIENCE_SECONDS
+        folder, deadline = self._folder / "spool", time.monotonic() + LONGEST_WAIT_SECONDS
         sizes = {name: stat.st_size for name, stat in spool.list_segments(folder).items()}
         shipped_by = time.time() + SHIP_SECONDS
         while time.monotonic() < deadline:

@@ -9,6 +9,7 @@ import msgspec
 from toolpulse.calls import DAY, HOUR, Call
 from toolpulse.paths import Path
 from toolpulse.profile.arguments import hashed, may_be_named, spelled
+from toolpulse.profile.call_pattern import Membership
 from toolpulse.profile.relations.facts import Facts, Survey
 from toolpulse.profile.relations.interface import Memory, Relation, Sample
 from toolpulse.profile.relations.measures import Age, Repeats, is_weekend, with_room_for
@@ -16,7 +17,6 @@ from toolpulse.profile.relations.order import AtMost
 from toolpulse.profile.relations.registry import RELATION_KINDS
 from toolpulse.profile.relations.trials import Trials
 from toolpulse.profile.relations.values import checksum
-from toolpulse.profile.rhythm import Beat
 from toolpulse.profile.vocabulary import Aspect, Signal, Vocabulary
 
 BREAK: Final = "broken"  # the one outcome of a relation's signal
@@ -81,32 +81,34 @@ class Relations(msgspec.Struct, dict=True):
         self,
         vocabulary: Vocabulary,
         calls: Sequence[Call],
-        beats: list[Beat],
+        memberships: list[Membership],
         answers: Sequence[bool],
         read: list[Any],
         shape_only: bool,
     ) -> Positions:
         """Where each relation was seen and broken. `answers` says which calls have one to check."""
         found: Positions = defaultdict(list)
-        for position, beat in enumerate(beats):
-            if beat.run:
-                self._count_chain(vocabulary, beat.run, calls[position].time, position, found)
-            is_early = beat.head and beat.burst and beat.place < CHECKS_PER_BURST  # a late call has no burst
-            if is_early and self._is_sampled(beat, calls[position].time) and answers[position]:
+        for position, membership in enumerate(memberships):
+            if membership.run:
+                self._count_chain(vocabulary, membership.run, calls[position].time, position, found)
+            is_early = (
+                membership.head and membership.burst and membership.place < CHECKS_PER_BURST
+            )  # a late call has no burst
+            if is_early and self._is_sampled(membership, calls[position].time) and answers[position]:
                 facts = Facts(calls[position], read[position])
                 self._check(vocabulary, facts, position, found)
                 self._learn(vocabulary, facts, shape_only)
         return found
 
-    def _is_sampled(self, beat: Beat, time: float) -> bool:
+    def _is_sampled(self, membership: Membership, time: float) -> bool:
         """Bursts are taken whole, since the pages of one listing are only seen together."""
-        if not beat.place:
+        if not membership.place:
             self.credit = min(self.credit + max(time - self.credited_at, 0) / CHECK_EVERY, MOST_CREDIT)
             self.credited_at = time
             if self.credit < 1:
                 return False
-            self.bursts = [*self.bursts[1 - OPEN_BURSTS :], beat.burst]
-        elif beat.burst not in self.bursts:
+            self.bursts = [*self.bursts[1 - OPEN_BURSTS :], membership.burst]
+        elif membership.burst not in self.bursts:
             return False
         self.credit -= 1
         return True

@@ -68,8 +68,8 @@ class Burst(msgspec.Struct, array_like=True, gc=False):
     size: int = 0
 
 
-class Beat(msgspec.Struct, frozen=True, gc=False):
-    """One call's place among the others."""
+class Membership(msgspec.Struct, frozen=True, gc=False):
+    """The chain and the burst that one call belongs to."""
 
     head: bool  # it begins a chain
     retry: bool
@@ -83,10 +83,10 @@ class Beat(msgspec.Struct, frozen=True, gc=False):
     run: int = 0  # its place among the repeats of its request, from 1
 
 
-LONE: Final = Beat(True, False, 0, 0, 0.0, True, None, None)
+LONE: Final = Membership(True, False, 0, 0, 0.0, True, None, None)
 
 
-class Rhythm(msgspec.Struct):
+class CallPattern(msgspec.Struct):
     chains: Recent[Chain] = msgspec.field(default_factory=Recent)
     bursts: Recent[Burst] = msgspec.field(default_factory=Recent)
     requests: Recent[bool] = msgspec.field(default_factory=Recent)
@@ -105,13 +105,15 @@ class Rhythm(msgspec.Struct):
     def repetitive(self) -> bool:
         return self.asked > 0 and not self.varied
 
-    def follow(self, calls: Sequence[Call], times: list[float], late: list[bool]) -> list[Beat]:
-        return [LONE if skip else self._beat(c, t) for c, t, skip in zip(calls, times, late, strict=True)]
+    def follow(self, calls: Sequence[Call], times: list[float], late: list[bool]) -> list[Membership]:
+        return [
+            LONE if skip else self._membership(c, t) for c, t, skip in zip(calls, times, late, strict=True)
+        ]
 
-    def for_saving(self) -> "Rhythm":
+    def for_saving(self) -> "CallPattern":
         return msgspec.structs.replace(self, chains=self.chains.newest(), bursts=self.bursts.newest())
 
-    def _beat(self, call: Call, time: float) -> Beat:
+    def _membership(self, call: Call, time: float) -> Membership:
         caller = crc32(f"{call.agent}\0{call.session}".encode())
         settled = call.agent is None or time - _first_seen(self.agents, call.agent, time) >= SETTLED_AFTER
         if call.release is not None:
@@ -131,7 +133,7 @@ class Rhythm(msgspec.Struct):
                 retry = not chain.retried and pause <= RETRY_WITHIN
                 chain.last, chain.retried, chain.run = time, True, chain.run + 1
                 number = burst.id if burst else 0
-                return Beat(False, retry, number, 0, 0.0, settled, request, chain, caller, chain.run)
+                return Membership(False, retry, number, 0, 0.0, settled, request, chain, caller, chain.run)
             run = chain.run + 1 if chain and pause <= RUN_GAP else 1
             # What goes on past the cut is polling.
             chain = Chain(time, time, retried=pause <= RETRY_WITHIN, run=run)
@@ -147,10 +149,10 @@ class Rhythm(msgspec.Struct):
             burst = Burst(self.last_burst, time, time)
             self.bursts.put(caller, burst, time, MOST_OPEN, BURST_CUT)
         wait = time - burst.last
-        beat = Beat(True, False, burst.id, burst.size, wait, settled, request, chain, caller, run)
+        membership = Membership(True, False, burst.id, burst.size, wait, settled, request, chain, caller, run)
         burst.last = time
         burst.size += 1
-        return beat
+        return membership
 
     def _note_request(self, request: int) -> None:
         fade = 1 - 1 / NOVELTY_MEMORY
