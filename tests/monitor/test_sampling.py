@@ -20,10 +20,10 @@ def profiled(sampler, **calls_by_tool):
 
 def test_only_a_lasting_backlog_is_sampled_and_the_busiest_tools_give_way(caplog):
     sampler, traffic = sampling.Sampler(), {"busy": 640, "middling": 100, "quiet": 3}
-    for now in (0, sampling.PATIENCE):
+    for now in (0, sampling.BEHIND_AFTER):
         sampler.note(True, now)
         assert profiled(sampler, **traffic) == traffic
-    sampler.note(True, sampling.PATIENCE + sampling.HALVES_EVERY)
+    sampler.note(True, sampling.BEHIND_AFTER + sampling.HALVES_EVERY)
     assert profiled(sampler, **traffic) == traffic | {"busy": 320}
     sampler.note(True, 3600)
     assert profiled(sampler, **traffic) == {"busy": 20, "middling": 20, "quiet": 3}
@@ -33,7 +33,7 @@ def test_only_a_lasting_backlog_is_sampled_and_the_busiest_tools_give_way(caplog
 
 
 def test_a_monitor_that_samples_counts_every_call_and_still_pages(tmp_path, monkeypatch):
-    monkeypatch.setattr(sampling, "PATIENCE", -3 * sampling.HALVES_EVERY)
+    monkeypatch.setattr(sampling, "BEHIND_AFTER", -3 * sampling.HALVES_EVERY)
     monkeypatch.setattr(live, "READ_BYTES", 30_000)
     learn(data_dir := tmp_path / "data", ["busy", "quiet"], calls=200)
     names = ["busy" if number % 50 else "quiet" for number in range(1000)]

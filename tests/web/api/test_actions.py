@@ -64,7 +64,7 @@ def test_writes_at_the_same_time_all_take_effect(own_client):
 
 
 def test_a_write_that_a_busy_monitor_has_not_seen_says_so(own_settings, own_client, monkeypatch):
-    monkeypatch.setattr("toolpulse.monitor.carrying_out.PATIENCE", 0.1)
+    monkeypatch.setattr("toolpulse.monitor.carrying_out.LONGEST_WAIT", 0.1)
     with writer_lock(Layout(own_settings.data_dir)):
         answer = own_client.post("/api/v1/mute", json=MUTE)
     assert (answer.status_code, answer.json()["applied"]) == (202, False)
