@@ -4,7 +4,7 @@ import os
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -65,10 +65,12 @@ class Monitored(Proxy):
 
     def catch_up(self) -> None:
         """Raises unless every call that was answered gets stored, with the shape of its body."""
-        with Reader(self.data_dir) as reader:
+        with Reader(self.data_dir) as reader, suppress(AssertionError):
             wait_for(lambda: sum(tool.calls for tool in tools.load_all(reader.db)) >= self.answered, PATIENCE)
-        # That quick count includes the calls that wrk abandoned at the end of each round.
-        wait_for(lambda: self._analysed() >= self.answered, PATIENCE)
+            # That quick count includes the calls that wrk abandoned at the end of each round.
+            wait_for(lambda: self._analysed() >= self.answered, PATIENCE)
+        if (analysed := self._analysed()) < self.answered:
+            raise RuntimeError(f"{self.answered:,} calls were answered, and only {analysed:,} were analysed")
 
     def _analysed(self) -> int:
         [(count,)] = rows(self.data_dir, "SELECT count(DISTINCT id) FROM calls WHERE shape_hash IS NOT NULL")

@@ -23,7 +23,7 @@ from toolpulse.fleet.partitions.storage import Folder
 from toolpulse.fleet.view.view import FleetState, View
 from toolpulse.store.state import format_version
 
-pytestmark = pytest.mark.parametrize("version", range(1, format_version()))
+pytestmark = pytest.mark.parametrize("version", range(1, format_version() + 1))
 
 
 @pytest.fixture

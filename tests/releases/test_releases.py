@@ -19,7 +19,7 @@ from toolpulse.monitor.monitor import open_monitor
 from toolpulse.store.backup import restore
 from toolpulse.store.state import format_version
 
-pytestmark = pytest.mark.parametrize("version", range(1, format_version()))
+pytestmark = pytest.mark.parametrize("version", range(1, format_version() + 1))
 
 
 @pytest.fixture
