@@ -15,6 +15,7 @@ class Place(IntEnum):
     EMPTIES = auto()
     PROBES = auto()  # what real traffic shows comes first
     VALUES = auto()
+    RELATIONS = auto()
     SHIFTS = auto()
     LATENCY = auto()
     RETRIES = auto()
@@ -55,7 +56,7 @@ KINDS: Final = {
     "content_type": Kind("warning"),
     "column_order": Kind("warning"),
     "same_answer": Kind("warning", Place.ANSWERS),
-    "relation": Kind("warning", Place.ANSWERS),
+    "relation": Kind("warning", Place.RELATIONS),
     "enum": Kind("warning", Place.VALUES, aspect="value"),
     "stuck": Kind("warning", Place.VALUES),
     "distribution": Kind("warning", Place.SHIFTS),

@@ -89,7 +89,7 @@ def test_a_variable_completes_a_channel_from_the_file(file, monkeypatch):
     [
         (b"[web]\nprot = 1", "web.prot: unknown key; did you mean web.port?"),
         (b"group_minutes = 1", "group_minutes: unknown key; did you mean alerts.group_minutes?"),
-        (b"[web]\nzzz = 1", "web.zzz: unknown key; the keys here are host, port, url, tokens"),
+        (b"[web]\nzzz = 1", "web.zzz: unknown key; the keys here are host, port, url, trace_url, tokens"),
         (b"[web]\nport = 70000", "web.port: should be less than or equal to 65535"),
         (b"web = 1", "web: should be a table of settings, written as a [section]"),
         (b"[alerts.slack]", "alerts.slack.url: is required; add it"),

@@ -175,4 +175,4 @@ def test_each_column_of_a_row_is_a_field(change, found):
     incident = only(
         after_change(candles, lambda number: {"rows": list(map(change, candles(number)["rows"]))})
     )
-    assert [each for each in loud(incident) if each[1] != "rows[*]"] == [found]
+    assert [each for each in loud(incident) if each[1] != "rows[*]" and each[0] != "relation"] == [found]

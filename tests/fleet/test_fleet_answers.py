@@ -166,6 +166,8 @@ def test_fleet_runs_each_probe_once_and_carries_its_schedule_over(tmp_path):
         probing.write(tmp_path, probing.agent_file(agent.url, {"contains": "ok"}))
         for node in nodes:
             until(lambda node=node: runs(node) == [{"passed": 1}], "the run to show")
+        # A run that is still in the spool of a killed monitor waits there for its return.
+        until(lambda: rows(nodes[1].data_dir, "SELECT id FROM probe_runs"), "the run to be stored")
         nodes[0].kill()
         until(lambda: nodes[1].holds() == {0, 1}, "the takeover")
 

@@ -86,7 +86,7 @@ def test_a_new_tool_says_what_it_needs_and_a_known_one_what_it_can_detect(user):
     [new], [known] = user.json("tools", data="new"), user.json("tools")
     assert new["state"] == "learning"
     assert "more sessions" in new["needs"]
-    assert (known["state"], len(known["reach"])) == ("watching", 4)
+    assert (known["state"], len(known["reach"])) == ("watching", 5)
 
 
 def test_accept_resolves_at_once_is_recorded_and_holds(user):

@@ -32,7 +32,7 @@ def test_a_batch_is_on_disk_when_acknowledged_and_known_after_a_restart(tmp_path
             began = time.time()
             answer = client.post(batch.PATH, content=GOOD, headers=HEADERS).json()
             assert began <= answer.pop("time") <= time.time()
-            assert (answer, ids(tmp_path)) == ({"received": 2, "new": new}, [0, 1])
+            assert (answer, ids(tmp_path)) == ({"received": 2, "new": new, "shield": "00000000"}, [0, 1])
 
 
 def test_a_start_finishes_what_a_crash_left_staged(tmp_path):

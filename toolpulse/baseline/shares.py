@@ -12,6 +12,9 @@ from toolpulse.profile.arrays import Array
 
 
 class Shares:
+    _bits: Array  # by slot and column
+    _column_of: Array  # by cell
+
     def __init__(self, rows: Sequence[bytes], spare_slots: int) -> None:
         """The rows take the first slots."""
         whole = np.zeros((len(rows) + spare_slots, max((len(row) // 2 for row in rows), default=1)), "<u2")
@@ -63,10 +66,8 @@ class Shares:
     def _pack(self, whole: Array) -> None:
         places: dict[bytes, int] = {}
         columns = map(np.ndarray.tobytes, np.ascontiguousarray(whole.T))
-        self._column_of: Array = np.array(
-            [places.setdefault(each, len(places)) for each in columns], np.int32
-        )
-        self._bits: Array = np.frombuffer(b"".join(places), "<u2").reshape(len(places), len(whole)).T.copy()
+        self._column_of = np.array([places.setdefault(each, len(places)) for each in columns], np.int32)
+        self._bits = np.frombuffer(b"".join(places), "<u2").reshape(len(places), len(whole)).T.copy()
 
     def _separate(self, cells: Array, bits: Array | int) -> None:
         """Gives these cells copies of their columns. Those that shared one and have equal `bits` still do."""

@@ -119,6 +119,8 @@ def _weight(finding: Finding) -> tuple[object, ...]:
     kind = kind_of(finding.kind)
     # What a server merely declares is a likely cause if it breaks callers, and otherwise only news.
     place = Place.NEWS if kind.declared and finding.severity != "page" else kind.place
+    if str(finding.evidence.get("relation")).startswith("decimals("):
+        place = Place.LATENCY  # a change of unit loses them too, and says more
     depth = 0 if finding.field is None else 1 + finding.field.count(".") + finding.field.count("[")
     return -RANK[finding.severity], finding.muted, place, depth, finding.onset, finding.id
 

@@ -52,14 +52,17 @@ def serve(settings: Settings, stop: threading.Event) -> None:
         target=Dispatcher(settings).run, args=(stop,), name="dispatcher", daemon=True
     )
     try:
-        while not stop.is_set():
+        while True:  # even if it is stopped at once, it stores what the spool holds
             with open_monitor(settings, sends=True) as monitor, rare_collections():
                 if not dispatcher.ident:
                     dispatcher.start()
                 (live := Live(monitor)).run(stop, lambda: is_turn_wanted(layout))
+            if stop.is_set():
+                return
             settings = live.settings
-            while (is_turn_wanted(layout) or has_writer(layout)) and not stop.wait(PAUSE):
-                pass
+            while is_turn_wanted(layout) or has_writer(layout):
+                if stop.wait(PAUSE):
+                    return
     finally:
         stop.set()
         if dispatcher.ident:

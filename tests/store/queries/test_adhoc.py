@@ -95,5 +95,5 @@ def test_an_error_while_the_query_runs_is_explained(reader):
 
 
 def test_an_unknown_view_lists_the_real_ones(reader):
-    with pytest.raises(ToolPulseError, match="The views are actions, aliases, calls"):
+    with pytest.raises(ToolPulseError, match="The views are actions, affected_calls, aliases, calls"):
         ask(reader, "FROM requests")

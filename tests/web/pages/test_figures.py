@@ -268,7 +268,14 @@ def test_an_incidents_page(site, subject):
     assert shown["Calls affected"] == f"100% of {telling}"
 
     columns, order = f"agent, count(*), count(DISTINCT session), {SHARES}", "GROUP BY 1 ORDER BY 2 DESC, 1"
-    assert table(by_class(page, "stacked")[0]) == [
+    [(bad, sessions)] = site.sql(
+        "count(*), count(DISTINCT session)", subject, onset - 0.001, rest="AND NOT (failed OR empty)"
+    )
+    assert re.search(
+        rf"{bad} calls from .* in {sessions} sessions\. Of those, {bad} reached",
+        text(by_id(page, "affected")),
+    )
+    assert table(by_class(page, "stacked")[1]) == [
         [f"{agent} hit", count(calls), count(sessions), *map(percent, rest)]
         for agent, calls, sessions, *rest in site.sql(columns, subject, onset - 0.001, rest=order)
     ]

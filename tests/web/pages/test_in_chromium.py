@@ -181,7 +181,7 @@ def test_it_works_beneath_a_prefix_behind_nginx(browser, tmp_path_factory, tmp_p
         page.wait_for_url("**/ops/pulse/incidents?state=all&q=external")
         page.locator(".rows a").click()
         expect(page.locator(".hero")).to_have_css("border-left-width", "4px")
-        assert page.request.get(page.get_by_role("link", name="JSON").evaluate("link => link.href")).ok
+        assert page.request.get(page.get_by_role("link", name="JSON").last.evaluate("link => link.href")).ok
         page.get_by_role("button", name="Accept…").click()
         page.locator("#accept .primary").click()
         expect(page.locator(".hero .badge")).to_have_text(["page", "accepted"])
