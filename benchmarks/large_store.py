@@ -37,7 +37,7 @@ RELEASES = pa.array(["1.4.1", "1.4.2"])
 def build(folder: Path, calls: int, tool_count: int, days: int) -> Path:
     """Volumes follow Zipf's law. The busiest tool is the demo's by name, so the cookbook asks about it."""
     kinds, page = store_sample.take(folder / "sample")
-    fleet = _Fleet(kinds, tool_count, calls, days)
+    fleet = _Fleet(kinds, tool_count, calls, days, " ".join(page.findings[0].signs))
     with Store(Settings(data_dir=folder / "data")) as store:
         for since, until in fleet.spans():
             store.commit(fleet.frames(since, until))
@@ -49,8 +49,8 @@ def build(folder: Path, calls: int, tool_count: int, days: int) -> Path:
 
 
 class _Fleet:
-    def __init__(self, kinds: dict[str, Kind], tool_count: int, calls: int, days: int) -> None:
-        self._dice = np.random.default_rng(1)
+    def __init__(self, kinds: dict[str, Kind], tool_count: int, calls: int, days: int, signs: str) -> None:
+        self._dice, self._signs = np.random.default_rng(1), signs
         self._names = [
             TOOL,
             WRAPPER,
@@ -152,6 +152,7 @@ class _Fleet:
                 "empty": empty & ~failed,
                 "retry": retry,
                 "results": pa.array(np.where(empty, 0, 3), mask=failed),
+                "signs": np.where((owners == 0) & (times >= ONSET) & ~failed & ~empty, self._signs, ""),
             }
         )
 
