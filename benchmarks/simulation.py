@@ -5,13 +5,13 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 from toolpulse.calls import DAY, HOUR, Call
 from toolpulse.config import Settings
 from toolpulse.findings import Incident
-from toolpulse.monitor.batches import batches
+from toolpulse.monitor.batches import MOST_CALLS
 from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.pipeline import Pipeline
 from toolpulse.monitor.rules import load_rules
@@ -160,7 +160,8 @@ class Bench:
         self._incidents: dict[str, Incident] = {}
 
     def run(self, calls: Iterable[Call]) -> "Bench":
-        for batch in batches(calls):
+        remaining = iter(calls)  # cut by count alone, so that a slow machine gets the same result
+        while batch := list(islice(remaining, MOST_CALLS)):
             self.keep(self.pipeline.ingest(batch, math.inf))
         if faults := [stage for (name, stage) in self.counts if name == "monitor_errors"]:
             raise RuntimeError(f"the monitor failed in {faults}")

@@ -71,8 +71,11 @@ class Site:
         """Returns once the page has been loaded again."""
         if reason:
             self.page.locator("dialog[open] [name=reason]").fill(reason)
+        pressed = self.page.get_by_role("button", name=button, exact=True)
+        pressed.wait_for()
+        self.page.wait_for_load_state()  # or the load of this page would be taken for that of the next
         with self.page.expect_event("load"):
-            self.page.get_by_role("button", name=button, exact=True).click()
+            pressed.click()
 
     def mute(self):
         self.page.get_by_role("button", name="Mute…").click()
