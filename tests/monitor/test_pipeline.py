@@ -95,11 +95,8 @@ def test_downtime_or_a_stepped_clock_is_no_silence_and_breaks_are_still_caught(s
     bench = run(before(healthy(), ONSET))
     bench.keep(bench.pipeline.resume(ONSET + step, backwards=True))
     later = changed(after(healthy(), ONSET), set_field("position", str), ONSET + HOUR)
-    later = (
-        changed(later, lambda call: call.response.update(served_at=int(call.time + step)), 0)
-        if step > 0
-        else later
-    )
+    if step > 0:  # during downtime, the tool's own clock goes on too
+        later = changed(later, lambda call: call.response.update(served_at=int(call.time + step)), 0)
     bench.run(msgspec.structs.replace(call, time=call.time + step) for call in later)
     assert [loud(incident) for incident in bench.incidents()] == [[("type", "items[*].position", "page")]]
 
