@@ -91,6 +91,7 @@ class Call(msgspec.Struct, kw_only=True, gc=False):
     carriers: tuple[str, ...] = ()  # where the answer was found, if a protocol has several places
     breaches: tuple[Breach, ...] = ()
     masked: tuple[tuple[Side, str | None], ...] = ()  # fields whose secrets have stand-ins
+    size: int = 0  # the bytes of its entry in a call log; not stored
     media_type: str | None = None  # of a plain HTTP answer; not stored
     is_plain_http: bool = (
         False  # its method, URL and bodies are all there is to it, unlike GraphQL's or MCP's

@@ -2,17 +2,17 @@
 
 import gc
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Final, TypeVar
 
 from toolpulse.calls import Call, Condition
-from toolpulse.decode.decoder import BATCH_SECONDS, Decoder
+from toolpulse.decode.decoder import Decoder
 from toolpulse.decode.files.reader import read_files
 
 MOST_CALLS: Final = 2048  # more would outgrow the processor's cache, and cost more each
+MOST_BYTES: Final = 12 * 2**20  # parsed, they take about six times as much
 COLLECT_AFTER: Final = 2_000_000  # new objects
 
 T = TypeVar("T")
@@ -30,13 +30,16 @@ def recorded(
 
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    """They are cut by what they hold and never by the clock, so that each replay gives the same results."""
     batch: list[T] = []
-    deadline = time.monotonic() + BATCH_SECONDS
+    size = 0
     for item in items:
         batch.append(item)
-        if len(batch) == MOST_CALLS or time.monotonic() >= deadline:
+        if type(item) is Call:
+            size += item.size or len(repr((item.request, item.response)))
+        if len(batch) == MOST_CALLS or size >= MOST_BYTES:
             yield batch
-            batch, deadline = [], time.monotonic() + BATCH_SECONDS
+            batch, size = [], 0
     if batch:
         yield batch
 

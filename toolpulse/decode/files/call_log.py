@@ -124,6 +124,7 @@ def _read_entry(text: str | None, source: Source, context: Context) -> Call | Re
     elif not named:
         raise EntryError('it has neither a "tool" nor a "url".')
     call = context.call(meta, source=SOURCE, request=request, response=response)
+    call.size = len(content)
     return context.plain_http(call, address.path, response) if url else call
 
 
