@@ -1,5 +1,6 @@
 """What an answer amounts to as a whole: results, nothing, or an error in disguise."""
 
+from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
 from toolpulse.paths import ANY_KEY, Path, is_data_key
@@ -30,6 +31,7 @@ _MARKERS: Final = _ERROR_KEYS | _VERDICT_KEYS
 _FAILED: Final = ("error", "fail", "failed", "failure")
 _MOST_ERROR_BODY_KEYS: Final = 6
 _DEEPEST_WRAPPER: Final = 3
+_CONTAINERS: Final = frozenset({list, dict})
 
 
 class Contents(NamedTuple):
@@ -46,15 +48,20 @@ def contents(body: Any, path: Path = ()) -> Contents:
     """A body is empty if it is null, "", [] or {}, or all its containers are. Wrappers are looked into."""
     kind = type(body)
     if kind is list:
-        return Contents(not body, len(body), path)
+        return _of_list(len(body), path)
     if kind is not dict:
         return _NOTHING if body is None or (kind is str and (not body or body.isspace())) else _SOMETHING
     if not body:
         return Contents(True, None, path)
-    keys = [key for key, value in body.items() if type(value) in (list, dict) and key not in _TRIMMINGS]
+    keys = [key for key, value in body.items() if type(value) in _CONTAINERS and key not in _TRIMMINGS]
     if len(keys) == 1 and len(path) < _DEEPEST_WRAPPER:
         return contents(body[keys[0]], (*path, ANY_KEY if is_data_key(keys[0]) else keys[0]))
     return Contents(True, None, path) if keys and not any(body[key] for key in keys) else _SOMETHING
+
+
+@lru_cache(maxsize=1024)  # which is quicker than making one
+def _of_list(length: int, path: Path) -> Contents:
+    return Contents(not length, length, path)
 
 
 def is_error_body(body: Any) -> bool:

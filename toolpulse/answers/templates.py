@@ -45,11 +45,11 @@ def short_text(body: Any) -> str | None:
         return None
     values, sentences, other = [body], [], 0
     for value in values:
-        if type(value) in (dict, list):
+        if (kind := type(value)) is dict or kind is list:
             if len(values) + len(value) > MOST_VALUES:
                 return None
-            values += value.values() if type(value) is dict else value
-        elif type(value) is str and (" " in value or not value.isascii()):
+            values += value.values() if kind is dict else value
+        elif kind is str and (" " in value or not value.isascii()):
             sentences.append(value)
         elif value is not None:
             other += min(len(str(value)), 8)

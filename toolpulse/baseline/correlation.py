@@ -53,9 +53,12 @@ class Correlation(msgspec.Struct):
             x, y = profile.evidence[:, firsts], profile.evidence[:, seconds]
             if firsts[0] < 0 and self.last is not None:
                 x[:, 0] = widened(self.last, width)
-            both = (x * y)[profile.layout.seen_of]
-            x, y = x * both, y * both
-            self.window = widened(self.window, width) + np.array([x + y, x * x + y * y, x * y]).sum(axis=2)
+            cells = ((x + y).max(axis=1) > 0).nonzero()[0]
+            seen = profile.layout.seen_of[cells]
+            both = x[seen] * y[seen]
+            x, y = x[cells] * both, y[cells] * both
+            self.window = widened(self.window, width)
+            self.window[:, cells] += np.array([x + y, x * x + y * y, x * y]).sum(axis=2)
         if previous >= 0:
             self.last = profile.evidence[:, previous].copy()
 
@@ -77,7 +80,7 @@ class Correlation(msgspec.Struct):
         """By signal. One that has hardly varied takes after the tool's more correlated fields."""
         total, squares, products = widened(self.sums, layout.width).astype(float)
         chance = total * total / np.maximum(2 * total[layout.seen_of], 1e-9)
-        variance, covariance = layout.per_signal(np.array([squares / 2 - chance, products - chance]))
+        variance, covariance = layout.per_signal(squares / 2 - chance), layout.per_signal(products - chance)
         telling = (
             layout.signals_with(*_TELLING, *_TELLING_BINS) & layout.in_response & (variance > PRIOR_WEIGHT)
         )

@@ -40,10 +40,10 @@ class History:
 
     def __init__(self, rows: list[Row] | None = None) -> None:
         rows = sorted(rows or [], key=lambda row: row.start)
-        self.starts = np.array([row.start for row in rows], float)
-        self.spans = np.array([row.span for row in rows], float)
-        self.calls = np.array([row.calls for row in rows], float)
-        self._slots = np.arange(len(rows))
+        self._arrange(
+            np.array([(row.start, row.span, row.calls) for row in rows], float).reshape(-1, 3).T.copy(),
+            np.arange(len(rows)),
+        )
         self._free_slots = list(range(len(rows), len(rows) + SPARE_ROWS))
         self._shares = Shares([row.shares for row in rows], SPARE_ROWS)
         self._totals: Array = self.rows(EVERY_ROW, 1).sum(axis=0)  # replaced, never changed in place
@@ -85,16 +85,17 @@ class History:
             self.calls[index] += calls
             self.spans[index] = max(span, self.spans[index])
         else:
-            self._slots = _inserted(self._slots, index, self._free_slot())
-            self.starts = _inserted(self.starts, index, start)
-            self.spans = _inserted(self.spans, index, span)
-            self.calls = _inserted(self.calls, index, calls)
+            table, slots = self._table, self._slots
+            self._arrange(
+                np.concatenate([table[:, :index], [[start], [span], [calls]], table[:, index:]], axis=1),
+                np.concatenate([slots[:index], [self._free_slot()], slots[index:]]),
+            )
         self._shares.write(self._slots[index], counts / self.calls[index])
         self._totals = totals + self._row(index)
         self._touched.add(start)
 
-    def age(self, now: float, on_leaving: Callable[[Array], None]) -> None:
-        """Merge old windows into hours, and drop what has left the baseline, after showing a mask of it."""
+    def age(self, now: float, on_leaving: Callable[[int], None]) -> None:
+        """Merge old windows into hours, and drop what has left the baseline, after saying how many rows."""
         while len(recent := (self.spans == WINDOW).nonzero()[0]) > 1:
             oldest = int(recent[0])
             if len(recent) <= RECENT_WINDOWS and not (
@@ -102,14 +103,17 @@ class History:
             ):
                 break
             self._merge_into_hour(oldest)
-        if len(self.starts) and now - self.starts[0] > BASELINE_AGE:
-            running = self.calls.cumsum()
-            leaving = now - self.starts > np.where(
-                running[-1] - running < BASELINE_CALLS, LONGEST_BASELINE, BASELINE_AGE
-            )
-            if leaving.any():
-                on_leaving(leaving)
-                self._drop(leaving)
+        leaving, later_calls = 0, self.calls.sum()
+        while leaving < len(self.starts):
+            later_calls -= self.calls[leaving]
+            if now - self.starts[leaving] <= (
+                LONGEST_BASELINE if later_calls < BASELINE_CALLS else BASELINE_AGE
+            ):
+                break
+            leaving += 1
+        if leaving:
+            on_leaving(leaving)
+            self._drop(0, leaving)
 
     def erase(self, cells: list[int], since: float) -> None:
         """Take a signal's counts out of the rows from `since` on."""
@@ -122,7 +126,8 @@ class History:
         self._touched.update(self.starts[rows].tolist())
 
     def forget(self, since: float, until: float) -> None:
-        self._drop((self.ends > since) & (self.starts < until))
+        for index in reversed(np.flatnonzero((self.ends > since) & (self.starts < until)).tolist()):
+            self._drop(index, index + 1)
 
     def keep_cells(self, cells: Array) -> None:
         self._widen(int(cells[-1]) + 1)
@@ -143,9 +148,9 @@ class History:
 
     def seen_over(self, cells: Array, seconds: float) -> Array:
         """For each cell: whether so long lies between the start of its first row and the end of its last."""
-        running = np.concatenate([[0], self.calls.cumsum()])
-        most_calls = (running[self.starts.searchsorted(self.starts + seconds)] - running[:-1]).max(initial=0)
-        lasting: Array = self._totals[cells] > most_calls  # which spares most cells a look at their rows
+        lasting: Array = self._totals[cells] > self._most_calls_within(
+            seconds
+        )  # which spares most cells a look at their rows
         if len(unsure := (~lasting).nonzero()[0]):
             seen = self.columns(cells[unsure]) > 0
             first, last = seen.argmax(axis=0), len(seen) - 1 - seen[::-1].argmax(axis=0)
@@ -183,6 +188,20 @@ class History:
         mask: Array = (self.ends > earliest) & (self.starts <= latest) & (self.ends <= windows.min())
         return mask
 
+    def _most_calls_within(self, seconds: float) -> float:
+        """An upper bound, since any such time lies within two of the stretches that are summed here."""
+        if not len(self.starts):
+            return 0.0
+        calls = np.bincount(((self.starts - self.starts[0]) * (1 / seconds)).astype(np.intp), self.calls)
+        return 2 * float(calls.max())
+
+    def _arrange(self, table: Array, slots: Array) -> None:
+        """One table is quicker to add a row to than its three columns."""
+        self._table, self._slots = table, slots
+        self.starts: Array = table[0]
+        self.spans: Array = table[1]
+        self.calls: Array = table[2]
+
     def _row(self, index: int) -> Array:
         counts: Array = self._shares.rows(self._slots[index]) * self.calls[index]
         return counts
@@ -204,26 +223,24 @@ class History:
         hour = start - start % HOUR
         if index and self.starts[index - 1] == hour:
             counts, calls = self._row(index), float(self.calls[index])
-            self._drop(self.starts == start)
+            self._drop(index, index + 1)
             self.add(hour, counts, calls, HOUR)
         else:
             self.starts[index], self.spans[index] = hour, HOUR
             self._touched.update((start, hour))
 
-    def _drop(self, mask: Array) -> None:
-        for index in mask.nonzero()[0].tolist():
+    def _drop(self, first: int, stop: int) -> None:
+        for index in range(first, stop):
             self._totals = self._totals - self._row(index)
             self._touched.add(float(self.starts[index]))
             self._free_slots.append(int(self._slots[index]))
-        keep = ~mask
-        self.starts, self.spans, self.calls = self.starts[keep], self.spans[keep], self.calls[keep]
-        self._slots = self._slots[keep]
+        table, slots = self._table, self._slots
+        self._arrange(
+            np.concatenate([table[:, :first], table[:, stop:]], axis=1),
+            np.concatenate([slots[:first], slots[stop:]]),
+        )
 
 
 def _counts(shares: Array, calls: Array) -> Array:
     shares *= calls[:, None]
     return shares
-
-
-def _inserted(array: Array, index: int, row: Array | float) -> Array:
-    return np.concatenate([array[:index], np.array([row], array.dtype), array[index:]])

@@ -38,10 +38,12 @@ class KnownOutcomes(msgspec.Struct):
         """The share of calls in which a type, an absence, a format or an enum value may return as no news."""
         return min(self.peak(signal, outcome), HIGHEST_RATE) if signal.aspect in _RETURNING else 0.0
 
-    def learn_leaving(self, layout: Layout, history: History, leaving: Array) -> None:
-        """`leaving` masks the oldest rows. They have had about a week to be found bad, and were not."""
-        last = int(leaving.nonzero()[0][-1])
-        while history.starts[last] >= self.learned_until:
+    def learn_leaving(self, layout: Layout, history: History, leaving: int) -> None:
+        """So many of the oldest rows are `leaving`.
+
+        They have had about a week to be found bad, and were not.
+        """
+        while history.starts[leaving - 1] >= self.learned_until:
             first = int(history.starts.searchsorted(self.learned_until))
             enough = first + int(history.calls[first:].cumsum().searchsorted(CALLS_FOR_A_RATE)) + 1
             day = slice(first, max(enough, int(history.starts.searchsorted(history.starts[first] + DAY))))

@@ -39,17 +39,12 @@ class Baseline:
             self.counts = np.where(self.pinned[layout.signal_of], pin, self.counts)
             self.mature |= self.pinned
         self.rates: Array = self.counts / np.maximum(self.counts[layout.seen_of], 1e-9)
+        self.tested: Array = self.mature[layout.signal_of] & layout.is_outcome  # by cell
 
     @cached_property
     def rho(self) -> Array:
         """By signal. Most windows of a quiet tool never ask."""
         return self._rho()
-
-    @cached_property
-    def tested(self) -> Array:
-        """A mask over cells."""
-        mask: Array = self.mature[self.layout.signal_of] & self.layout.is_outcome
-        return mask
 
     @property
     def is_busy(self) -> bool:

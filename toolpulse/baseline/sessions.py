@@ -48,7 +48,7 @@ class SessionSample(msgspec.Struct):
 
     def admit(self, profile: Profile, start: int, stop: int, calls: int) -> Iterator[tuple[int, int]]:
         """The position of each call that is to be counted, and the index of its session."""
-        going = {session.caller: session for session in self.sessions[-RECENT_SESSIONS:]}
+        going = self._latest_by_caller()
         for position, time in enumerate(profile.times[start:stop].tolist(), start):
             membership = profile.memberships[position]
             session = going.get(membership.caller)
@@ -67,7 +67,7 @@ class SessionSample(msgspec.Struct):
                     membership.request,
                 )
                 self._begin(session := Session(time, time + length, *who))
-                going = {session.caller: session for session in self.sessions[-RECENT_SESSIONS:]}
+                going = self._latest_by_caller()
             if session.calls >= MOST_CALLS:
                 continue
             reply = profile.replies[position]
@@ -81,11 +81,17 @@ class SessionSample(msgspec.Struct):
 
     def count(self, sign: str, index: int) -> int:
         """Returns the session's count."""
-        row = self.signs.get(sign)
-        if row is None:
-            row = self.signs[sign] = bytearray(len(self.sessions))
-        row[index] += 1
-        return row[index]
+        return self.count_each([sign], index)[0]
+
+    def count_each(self, signs: list[str], index: int) -> list[int]:
+        """As `count`, for the hundreds of signs that one answer may show."""
+        rows, counts = self.signs, []
+        for sign in signs:
+            if (row := rows.get(sign)) is None:
+                row = rows[sign] = bytearray(len(self.sessions))
+            row[index] = count = row[index] + 1
+            counts.append(count)
+        return counts
 
     def counts(self, sign: str) -> Array:
         return np.frombuffer(bytes(self.signs.get(sign) or len(self.sessions)), np.uint8).astype(float)
@@ -108,6 +114,9 @@ class SessionSample(msgspec.Struct):
             self._drop(index)
         self.drop_signs(sign for sign, row in self.signs.items() if not any(row))
 
+    def _latest_by_caller(self) -> dict[int, Session]:
+        return {session.caller: session for session in self.sessions[-RECENT_SESSIONS:]}
+
     def _begin(self, session: Session) -> None:
         if not self.sessions:
             self.begun, self.since = 0, session.start
@@ -117,10 +126,11 @@ class SessionSample(msgspec.Struct):
             row.append(0)
         if len(self.sessions) > MOST_SESSIONS:
             # Thinning where they are densest leaves a busy tool some of every hour of its week.
-            starts = np.array([earlier.start for earlier in self.sessions[:-RECENT_SESSIONS]])
-            self._drop(
-                0 if session.start - starts[0] > OLDEST else 1 + int((starts[2:] - starts[:-2]).argmin())
-            )
+            self._drop(0 if session.start - self.sessions[0].start > OLDEST else self._densest())
+
+    def _densest(self) -> int:
+        starts = np.array([earlier.start for earlier in self.sessions[:-RECENT_SESSIONS]])
+        return 1 + int((starts[2:] - starts[:-2]).argmin())
 
     def _drop(self, index: int) -> None:
         del self.sessions[index]

@@ -10,7 +10,7 @@ A burst with h hits adds h / (1 + ρ(h − 1)) to k_eff.
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from math import ceil, log
+from math import ceil, inf, log
 from typing import ClassVar, Final, NamedTuple
 
 import msgspec
@@ -99,11 +99,14 @@ class FastTestDetector(Detector):
     series_by_outcome: dict[tuple[int, str | int], HitSeries] = {}
     peak: tuple[float, float] = (0.0, 0.0)  # a window's start, and its highest score over the threshold
 
+    aspects: ClassVar[tuple[Aspect, ...]]
+    watched_below: ClassVar[float] = inf  # an outcome's usual rate
     forgives_blips: ClassVar[bool] = False  # even of an outcome that was never seen
 
     def watched(self, view: ToolView) -> Array:
-        """A mask over cells."""
-        raise NotImplementedError
+        """A mask over cells. A subclass may leave some out."""
+        mask: Array = view.layout.cells_with(*self.aspects) & (view.baseline.rates < self.watched_below)
+        return mask
 
     def explain(self, view: ToolView, call_range: CallRange, alarm: Alarm) -> bool:
         """Give the alarm its kind and headline, or return False to drop it."""
@@ -135,21 +138,26 @@ class FastTestDetector(Detector):
             self.series_by_outcome = {}
 
     def on_close(self, view: ToolView, window: Array, time: float) -> Iterable[Alarm]:
-        self.series_by_outcome = {
-            key: series
-            for key, series in self.series_by_outcome.items()
-            if time - series.entries[-1].time < LONGEST_SERIES
-        }
+        if self.series_by_outcome:
+            self.series_by_outcome = {
+                key: series
+                for key, series in self.series_by_outcome.items()
+                if time - series.entries[-1].time < LONGEST_SERIES
+            }
         return ()
 
     def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
-        layout, settled = view.layout, None
-        watched = self.tested(view, call_range)
+        layout, settled, young = view.layout, None, []
         # On a quiet tool, a young series's own calls may make its outcome too common to be watched.
-        cells = watched.copy()
         for (number, name), series in self.series_by_outcome.items():
-            if series.hits < YOUNG_SERIES and (cell := layout.signals[number].cells.get(name)):
-                cells[cell] |= view.baseline.tested[cell]
+            cell = layout.signals[number].cells.get(name) if series.hits < YOUNG_SERIES else None
+            if cell and call_range.totals[cell] and view.baseline.tested[cell]:
+                young.append(cell)
+        if not young and not call_range.shows(self.aspects, self.watched_below, view.baseline):
+            return
+        watched = self.tested(view, call_range)
+        cells = watched.copy()
+        cells[young] = True
         for cell, hits in call_range.hits(cells.nonzero()[0]):
             signal, outcome = layout.signal(cell), layout.outcomes[cell]
             assert outcome is not None

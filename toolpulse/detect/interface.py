@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, Final
 
 import msgspec
@@ -22,14 +21,14 @@ from toolpulse.profile.call_pattern import CallPattern
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.relations.learner import Relations
-from toolpulse.profile.vocabulary import VOID, Field, Signal
+from toolpulse.profile.vocabulary import VOID, Aspect, Field, Signal
 from toolpulse.wording import percent
 
 NEARLY_ALL: Final = 0.95
 YOUNG_FIELD: Final = 7 * DAY
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ToolView:
     """One tool, as of the start of the open window."""
 
@@ -111,25 +110,27 @@ class ToolView:
         found.id = stable_id(self.tool, self.environment, about, found.detected_at)
 
 
-@dataclass(frozen=True)
 class CallRange:
     """The calls of a profile that lie in one window."""
 
-    profile: Profile
-    start: int
-    stop: int
-    before: Array  # every cell's count over the tool's earlier calls
+    def __init__(self, profile: Profile, start: int, stop: int, before: Array) -> None:
+        """`before` is every cell's count over the tool's earlier calls."""
+        self.profile, self.start, self.stop, self.before = profile, start, stop, before
+        self.totals = self.sums()  # by cell
+        self._lowest_rates: dict[Aspect, float] = {}
 
-    @cached_property
-    def totals(self) -> Array:
-        """Each cell's count."""
-        return self.sums()
+    def shows(self, aspects: Iterable[Aspect], below: float, baseline: Baseline) -> bool:
+        """Whether a call has an outcome of these aspects whose usual rate is below that. Most have none."""
+        if not self._lowest_rates:
+            layout = self.profile.layout
+            cells = ((self.totals > 0) & layout.is_outcome).nonzero()[0]
+            self._lowest_rates = layout.lowest_by_aspect(cells, baseline.rates)
+        return min(map(self._lowest_rates.__getitem__, aspects)) < below
 
     def sums(self, after: int = -1) -> Array:
         """Each cell's count, over the calls past the position `after`."""
-        sums: Array = self.profile.evidence[:, max(self.start, after + 1) : self.stop].sum(
-            axis=1, dtype=float
-        )
+        calls = self.profile.evidence[:, max(self.start, after + 1) : self.stop]
+        sums: Array = calls[:, 0].astype(float) if calls.shape[1] == 1 else calls.sum(axis=1, dtype=float)
         return sums
 
     def running(self, cell: int) -> list[float]:

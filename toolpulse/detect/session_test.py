@@ -98,8 +98,10 @@ class SessionDetector(Detector):
     def may_surprise(self, sign: str, among: str) -> bool:
         """Spares the test where the sign is too rare to fire, or in every answer, as most signs are."""
         row = self.sample.signs.get(sign, bytearray())
+        if row == self.sample.signs.get(among):
+            return False
         recent = row[-RECENT_SESSIONS:]
-        return row != self.sample.signs.get(among) and len(recent) - recent.count(0) >= FEWEST_HITS
+        return len(recent) - recent.count(0) >= FEWEST_HITS
 
     def surprise(self, view: ToolView, test: str, since: float) -> Surprise | None:
         """The strongest evidence, if it is enough. Sessions from before `since` are left out."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any, Final, NamedTuple
 
@@ -22,14 +23,12 @@ from toolpulse.redact.people import error_kind
 from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, TIME
 
 _COPIED: Final = [name for name in TABLES["calls"].schema.names if name in Call.__struct_fields__]
-_copied: Final = attrgetter(*_COPIED)
-_LABELS: Final = ("side", "field", "aspect")
 
 
 class Outcomes(NamedTuple):
     """Some counts of one tool, each with its window and its cell."""
 
-    windows: Array
+    windows: Array  # numbered from the epoch
     cells: Array
     counts: Array
 
@@ -49,8 +48,8 @@ class Rows:
         """Without a profile, the calls were not analysed."""
         columns = self._columns["calls"]
         nothing = [None] * len(calls)
-        for name, values in zip(_COPIED, zip(*map(_copied, calls), strict=True), strict=False):
-            columns[name] += nothing if name == "url" and not keep_urls else values
+        for name in _COPIED:
+            columns[name] += nothing if name == "url" and not keep_urls else map(attrgetter(name), calls)
         if not keep_urls:
             columns["error"][-len(calls) :] = [call.error and error_kind(call.error) for call in calls]
         columns["shape_hash"] += map(_hex, profile.shapes.tolist()) if profile else nothing
@@ -74,8 +73,9 @@ class Rows:
 
     def add_outcomes(self, key: tuple[str, str], layout: Layout, windows: Array, counts: Array) -> None:
         """`counts` has a row for each of the windows, by cell."""
-        rows, cells = np.nonzero(counts * layout.derived(Labels).stored)
-        self._hold(key, layout, [Outcomes(windows[rows], cells, counts[rows, cells])])
+        rows, cells = np.nonzero((counts > 0) & layout.derived(_stored_cells))
+        numbers = (windows // WINDOW).astype(np.int32)
+        self._hold(key, layout, [Outcomes(numbers[rows], cells.astype(np.int32), counts[rows, cells])])
 
     def extend(self, later: "Rows") -> None:
         for table, columns in later._columns.items():
@@ -105,45 +105,48 @@ class Rows:
             self._columns[table][name].append(value)
 
 
-class Labels:
-    """How each cell of a layout is named in the table `outcomes`."""
-
-    def __init__(self, layout: Layout) -> None:
-        self._signal_of = layout.signal_of
-        fields = [layout.field(signal) for signal in layout.signals]
-        aspects = [STORED_AS.get(signal.aspect) for signal in layout.signals]
-        wanted = [
-            aspect is not None and field.root != "carrier"
-            for aspect, field in zip(aspects, fields, strict=True)
-        ]
-        self.stored: Array = np.array(wanted)[layout.signal_of]
-        by_signal = ([field.root for field in fields], [field.name for field in fields], aspects)
-        self._signals = pa.table([pa.array(names, pa.string()) for names in by_signal], names=_LABELS)
-        outcomes = [bins.label(name) if isinstance(name, int) else name for name in layout.outcomes]
-        self._outcomes = pa.array(outcomes, pa.string())
-
-    def of(self, cells: Array) -> pa.Table:
-        signals = self._signals.take(self._signal_of[cells])
-        return signals.append_column("outcome", self._outcomes.take(cells))
+def _stored_cells(layout: Layout) -> Array:
+    mask: Array = (layout.signals_with(*STORED_AS) & ~layout.signals_under("carrier"))[layout.signal_of]
+    return mask
 
 
 def _outcomes(key: tuple[str, str], layout: Layout, parts: list[Outcomes]) -> pa.Table:
     windows, cells, counts = map(np.concatenate, zip(*parts, strict=True))
-    places, merged = np.unique(
-        (windows // WINDOW).astype(np.int64) * layout.width + cells, return_inverse=True
-    )
-    windows, cells = np.divmod(places, layout.width)
-    frame = (
-        layout.derived(Labels)
-        .of(cells)
-        .append_column("calls", pa.array(np.bincount(merged, counts), pa.float64()))
-    )
-    frame = frame.append_column("window_start", _times(windows * WINDOW))
-    for name, value in {"tool": key[0], "environment": key[1], "profile_version": PROFILE_VERSION}.items():
-        frame = frame.append_column(name, pa.repeat(value, len(cells)))
-    return frame
+    # Each part is in order, which a stable sort finds at once.
+    places = windows.astype(np.int64) * layout.width + cells
+    order = places.argsort(kind="stable")
+    firsts = np.flatnonzero(np.diff(places[order], prepend=-1))
+    counts = np.add.reduceat(counts[order], firsts, dtype=float) if len(firsts) else counts.astype(float)
+    windows, cells = windows[order[firsts]], cells[order[firsts]]
+    columns = _labels(layout, cells) | {"calls": counts, "window_start": _times(windows * float(WINDOW))}
+    constants = {"tool": key[0], "environment": key[1], "profile_version": PROFILE_VERSION}
+    return pa.table(columns | {name: pa.repeat(value, len(cells)) for name, value in constants.items()})
 
 
+def _labels(layout: Layout, cells: Array) -> dict[str, pa.Array]:
+    """How the cells are named in the table `outcomes`."""
+    used, places = _distinct(cells, layout.width)
+    numbers, owners = _distinct(layout.signal_of[used], len(layout.signals))
+    signals = [layout.signals[number] for number in numbers.tolist()]
+    fields = list(map(layout.field, signals))
+    by_signal = {
+        "side": [field.root for field in fields],
+        "field": [field.name for field in fields],
+        "aspect": [STORED_AS[signal.aspect] for signal in signals],
+    }
+    outcomes = [bins.label(name) if type(name) is int else name for name in layout.outcomes[used].tolist()]
+    owners = owners[places]
+    columns = {name: pa.array(names, pa.string()).take(owners) for name, names in by_signal.items()}
+    return columns | {"outcome": pa.array(outcomes, pa.string()).take(places)}
+
+
+def _distinct(numbers: Array, limit: int) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse, without the sort."""
+    is_used = np.bincount(numbers, minlength=limit) > 0
+    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[numbers]
+
+
+@lru_cache(maxsize=1024)
 def _hex(shape: int) -> str | None:
     return f"{shape:016x}" if shape else None
 

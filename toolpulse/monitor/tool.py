@@ -231,23 +231,19 @@ class Tool:
         order = np.argsort(windows, kind="stable")
         starts = np.flatnonzero(np.diff(windows[order], prepend=-np.inf))
         in_order = bool((np.diff(windows) >= 0).all())
-        counts = np.add.reduceat(profile.counts if in_order else profile.counts[:, order], starts, axis=1)
-        counts = np.ascontiguousarray(counts.T)
-        rows.add_outcomes(self.key, profile.layout, windows[order[starts]], counts)
-        extras = np.array(
-            [
-                (
-                    call.skipped is not None,
-                    call.duration_ms is not None,
-                    call.duration_ms or 0,
-                    found.empty,
-                    bool(reply and reply.means == "error"),
-                )
-                for call, found, reply in zip(profile.calls, profile.contents, profile.replies, strict=True)
-            ],
-            float,
+        by_cell = profile.counts.T if in_order else profile.counts.T[order]
+        counts = np.array(
+            [by_cell[start:stop].sum(axis=0) for start, stop in pairwise([*starts, len(order)])]
         )
-        extras = np.add.reduceat(extras[order], starts).tolist()
+        rows.add_outcomes(self.key, profile.layout, windows[order[starts]], counts)
+        by_call = [
+            [call.skipped is not None for call in profile.calls],
+            [call.duration_ms is not None for call in profile.calls],
+            [call.duration_ms or 0 for call in profile.calls],
+            [found.empty for found in profile.contents],
+            [reply is not None and reply.means == "error" for reply in profile.replies],
+        ]
+        extras = np.add.reduceat(np.array(by_call, float).T[order], starts).tolist()
         rates = {"errors": Aspect.ERROR, "retries": Aspect.RETRY}
         cells = {name: vocabulary.call_signal(aspect).cells[YES] for name, aspect in rates.items()}
         for sums, (skipped, timed, duration, empties, error_texts), (start, stop) in zip(

@@ -5,6 +5,7 @@ one retry. A *burst* is one caller's calls in quick succession, which tend to be
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Final, Generic, TypeVar
 from zlib import crc32
@@ -26,6 +27,7 @@ MOST_CALLERS: Final = 512
 MOST_OPEN: Final = 25_000
 MOST_SAVED: Final = 500
 
+_FADE: Final = 1 - 1 / NOVELTY_MEMORY
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 T = TypeVar("T")
@@ -114,8 +116,11 @@ class CallPattern(msgspec.Struct):
         return msgspec.structs.replace(self, chains=self.chains.newest(), bursts=self.bursts.newest())
 
     def _membership(self, call: Call, time: float) -> Membership:
-        caller = crc32(f"{call.agent}\0{call.session}".encode())
-        settled = call.agent is None or time - _first_seen(self.agents, call.agent, time) >= SETTLED_AFTER
+        caller, agent = _caller_hash(call.agent, call.session), call.agent
+        settled = (
+            agent is None
+            or time - (self.agents.get(agent) or _first_seen(self.agents, agent, time)) >= SETTLED_AFTER
+        )
         if call.release is not None:
             _first_seen(self.releases, call.release, time)
         request = _request_hash(call)
@@ -136,9 +141,11 @@ class CallPattern(msgspec.Struct):
                 return Membership(False, retry, number, 0, 0.0, settled, request, chain, caller, chain.run)
             run = chain.run + 1 if chain and pause <= RUN_GAP else 1
             # What goes on past the cut is polling.
-            chain = Chain(time, time, retried=pause <= RETRY_WITHIN, run=run)
+            chain = Chain(time, time, pause <= RETRY_WITHIN, 0, run)
             self.chains.put(key, chain, time, MOST_OPEN, VARIED_CHAIN_CUT)
-            self._note_request(request)
+            self.novel = self.novel * _FADE + (not self.requests.get(request))
+            self.asked = self.asked * _FADE + 1
+            self.requests.put(request, True, 0.0, REMEMBERED_REQUESTS, DAY)
         if (
             not burst
             or time - burst.last > BURST_GAP
@@ -154,11 +161,10 @@ class CallPattern(msgspec.Struct):
         burst.size += 1
         return membership
 
-    def _note_request(self, request: int) -> None:
-        fade = 1 - 1 / NOVELTY_MEMORY
-        self.novel = self.novel * fade + (not self.requests.get(request))
-        self.asked = self.asked * fade + 1
-        self.requests.put(request, True, 0.0, REMEMBERED_REQUESTS, DAY)
+
+@lru_cache(maxsize=1024)
+def _caller_hash(agent: str | None, session: str | None) -> int:
+    return crc32(f"{agent}\0{session}".encode())
 
 
 def _first_seen(known: dict[str, float], name: str, time: float) -> float:

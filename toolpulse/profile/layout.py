@@ -1,20 +1,23 @@
 """A vocabulary as arrays, for arithmetic over all of its cells at once."""
 
-from collections.abc import Callable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property, lru_cache
 from hashlib import blake2b
-from typing import Any, Final, TypeVar, cast
+from itertools import chain
+from operator import attrgetter
+from typing import Final, TypeVar, cast
 
 import numpy as np
 
 from toolpulse.calls import WINDOW
 from toolpulse.paths import Path, render
 from toolpulse.profile.arrays import Array
-from toolpulse.profile.vocabulary import BINNED, ROOTS, Aspect, Field, Outcome, Signal, Vocabulary
+from toolpulse.profile.vocabulary import BINNED, ROOTS, VOID, Aspect, Field, Outcome, Root, Signal, Vocabulary
 
 Derived = TypeVar("Derived")
 
 _ASPECT_NUMBERS: Final = {aspect: number for number, aspect in enumerate(Aspect)}
+_NO_VALUES: Final = np.full(len(Aspect), np.inf)
 
 
 class Layout:
@@ -22,15 +25,14 @@ class Layout:
         self.vocabulary = vocabulary
         self.width = vocabulary.width
         self.signals = list(vocabulary.signals)
-        self.outcomes: list[Outcome] = [None] * self.width
-        owners = [0] * self.width
-        self.seen_cell = np.array([signal.seen for signal in self.signals], np.intp)
-        for signal in self.signals:
-            if signal.seen:
-                owners[signal.seen] = signal.id
-            for outcome, cell in signal.cells.items():
-                owners[cell], self.outcomes[cell] = signal.id, outcome
-        self.signal_of = np.array(owners, np.intp)
+        self.seen_cell = _numbers(map(attrgetter("seen"), self.signals))
+        named = list(map(attrgetter("cells"), self.signals))
+        cells, numbers = _numbers(chain.from_iterable(map(dict.values, named))), np.arange(len(named))
+        self.outcomes: Array = np.empty(self.width, object)  # None in the cells that count sightings
+        self.outcomes[cells] = np.fromiter(chain.from_iterable(named), object)
+        self.signal_of: Array = np.zeros(self.width, np.intp)
+        self.signal_of[self.seen_cell] = numbers * (self.seen_cell != VOID)
+        self.signal_of[cells] = numbers.repeat(_numbers(map(len, named)))
         self.seen_of: Array = self.seen_cell[self.signal_of]  # by cell
         self.is_outcome: Array = self.seen_of != np.arange(self.width)
         self._derived: dict[object, object] = {}
@@ -46,8 +48,7 @@ class Layout:
     def signals_with(self, *aspects: Aspect) -> Array:
         """A mask over signals."""
         if aspects not in self._masks:
-            wanted = np.array([aspect in aspects for aspect in Aspect])
-            self._masks[aspects] = wanted[self._aspects] & (self.seen_cell != 0)
+            self._masks[aspects] = _mask_of(aspects)[self._aspects] & (self.seen_cell != VOID)
         return self._masks[aspects]
 
     def cells_with(self, *aspects: Aspect) -> Array:
@@ -58,8 +59,14 @@ class Layout:
 
     def cells_named(self, outcome: str) -> Array:
         if outcome not in self._cell_masks:
-            self._cell_masks[outcome] = np.array([name == outcome for name in self.outcomes])
+            self._cell_masks[outcome] = self.outcomes == outcome
         return self._cell_masks[outcome]
+
+    def lowest_by_aspect(self, cells: Array, by_cell: Array) -> dict[Aspect, float]:
+        """For each aspect, the least value among these cells. It is infinite if none has the aspect."""
+        lowest = _NO_VALUES.copy()
+        np.minimum.at(lowest, self._aspects[self.signal_of[cells]], by_cell[cells])
+        return dict(zip(_ASPECT_NUMBERS, lowest.tolist(), strict=True))
 
     def derived(self, make: Callable[["Layout"], Derived]) -> Derived:
         """What `make` gives for this layout, worked out once."""
@@ -67,21 +74,9 @@ class Layout:
             self._derived[make] = make(self)
         return cast(Derived, self._derived[make])
 
-    def per_signal(self, by_cell: Array, axis: int = -1) -> Array:
+    def per_signal(self, by_cell: Array) -> Array:
         """Sum each signal's cells."""
-        if by_cell.ndim == 1:
-            return np.bincount(self.signal_of, by_cell, len(self.signals))
-        cells_first = by_cell.swapaxes(0, axis)
-        sums: Array = self._membership @ cells_first.reshape(self.width, -1)
-        return sums.reshape(len(self.signals), *cells_first.shape[1:]).swapaxes(0, axis)
-
-    @cached_property
-    def _membership(self) -> Any:
-        """Signals by cells."""
-        from scipy.sparse import csc_array  # slow to load, and most commands never get here
-
-        columns = (self.signal_of.astype(np.int32), np.arange(self.width + 1, dtype=np.int32))
-        return csc_array((np.ones(self.width, np.float32), *columns), (len(self.signals), self.width))
+        return np.bincount(self.signal_of, by_cell, len(self.signals))
 
     @cached_property
     def by_signal(self) -> Array:
@@ -90,24 +85,32 @@ class Layout:
 
     @cached_property
     def _aspects(self) -> Array:
-        return np.array([_ASPECT_NUMBERS[signal.aspect] for signal in self.signals], np.uint8)
+        return _numbers(map(_ASPECT_NUMBERS.__getitem__, map(attrgetter("aspect"), self.signals)), np.uint8)
+
+    @cached_property
+    def field_of(self) -> Array:
+        """By signal."""
+        return _numbers(map(attrgetter("field"), self.signals), np.int32)
 
     @cached_property
     def _roots(self) -> Array:
         """By signal, as places in `ROOTS`."""
-        roots = np.array([ROOTS.index(field.root) for field in self.vocabulary.fields], np.uint8)
-        by_signal: Array = roots[[signal.field for signal in self.signals]]
+        roots = _numbers(map(ROOTS.index, map(attrgetter("root"), self.vocabulary.fields)), np.uint8)
+        by_signal: Array = roots[self.field_of]
         return by_signal
 
     @cached_property
     def binned(self) -> Array:
         return self.cells_with(*BINNED)
 
+    def signals_under(self, root: Root) -> Array:
+        """A mask over signals."""
+        mask: Array = self._roots == ROOTS.index(root)
+        return mask
+
     @cached_property
     def in_response(self) -> Array:
-        """A mask over signals."""
-        mask: Array = self._roots == ROOTS.index("response")
-        return mask
+        return self.signals_under("response")
 
     @cached_property
     def shape_cells(self) -> Array:
@@ -117,16 +120,21 @@ class Layout:
     @cached_property
     def shape_terms(self) -> Array:
         """A shape's hash is the sum of its cells' terms, so it is the same on every machine."""
-        cells = zip(self.shape_cells.tolist(), self.signal_of[self.shape_cells].tolist(), strict=True)
-        terms = (_term(self.field(self.signals[signal]).path, self.outcomes[cell]) for cell, signal in cells)
+        fields = map(
+            self.vocabulary.fields.__getitem__, self.field_of[self.signal_of[self.shape_cells]].tolist()
+        )
+        terms = map(_term, map(attrgetter("path"), fields), self.outcomes[self.shape_cells].tolist())
         return np.frombuffer(b"".join(terms), "<u8")
 
     @cached_property
     def schema_cells(self) -> dict[str, Array]:
-        """For each side, a mask over the cells that its JSON Schema reflects."""
+        """For each side, the cells that its JSON Schema reflects."""
         roots = self._roots[self.signal_of]
         cells = self.cells_with(Aspect.TYPE, Aspect.PRESENCE, Aspect.FRACTION, Aspect.TEXT_FORMAT)
-        return {side: cells & (roots == ROOTS.index(side)) for side in ("request", "response")}
+        return {
+            side: np.flatnonzero(cells & (roots == ROOTS.index(side))).astype(np.int32)
+            for side in ("request", "response")
+        }
 
     @cached_property
     def rows(self) -> list[Field]:
@@ -140,6 +148,15 @@ class Layout:
     @cached_property
     def birth_windows(self) -> set[float]:
         return {field.born // WINDOW for field in self.vocabulary.fields}
+
+
+def _numbers(values: Iterable[int], kind: type = np.intp) -> Array:
+    return np.fromiter(values, kind)
+
+
+@cache
+def _mask_of(aspects: tuple[Aspect, ...]) -> Array:
+    return np.array([aspect in aspects for aspect in Aspect])
 
 
 @lru_cache(maxsize=16_384)

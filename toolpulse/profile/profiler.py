@@ -1,8 +1,9 @@
 """Turns one tool's calls into a matrix of counts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from itertools import compress, repeat
+from operator import attrgetter, is_not
 from typing import Any, Final
 
 import msgspec
@@ -41,6 +42,7 @@ class Profile:
     calls: Sequence[Call]
     times: Array  # never falling, unlike the calls' own
     late: Array
+    answered: list[bool]  # it did not fail, and its answer is known
     memberships: list[Membership]
     contents: list[Contents]
     fields: list[Any]  # what was profiled of each answer's text, or None
@@ -104,22 +106,25 @@ class Profiler:
         )
         tally = Tally(self.vocabulary, len(calls), leaders, seeds)
 
-        failed = np.array([call.failed for call in calls])
-        answered = ~failed & [call.response is not UNKNOWN for call in calls]
-        disguised = answered & [is_error_body(call.response) for call in calls]
+        responses = [call.response for call in calls]
+        failed = _flags([call.failed for call in calls])
+        answered = ~failed & _known(responses)
+        disguised = answered & _flags(map(is_error_body, responses))
         sound = answered & ~disguised
-        found = [contents(c.response) if ok else _UNSEEN for c, ok in zip(calls, sound.tolist(), strict=True)]
-        empty = np.array([content.empty for content in found])
+        found = [
+            contents(body) if ok else _UNSEEN for body, ok in zip(responses, sound.tolist(), strict=True)
+        ]
+        empty = _flags(map(attrgetter("empty"), found))
         # null, "" and {} say nothing of the shape; they are judged as empties, which forgives a blip.
-        blank = np.array([c.empty and not c.path and c.results is None for c in found])
+        blank = _flags(map(_NOTHING.__eq__, found))
 
         walk = Walk(tally, times, self.max_fields, self.shape_only)
         self._walk(walk, "request", [call.request for call in calls], None)
         texts = Texts(calls, sound & ~blank, self.vocabulary, self.shape_only)
-        self._walk(walk, "response", [call.response for call in calls], texts.plain)
+        self._walk(walk, "response", responses, texts.plain)
         texts.walk(walk)
         tally_media_types(tally, calls, sound & ~blank)
-        if any(call.carriers for call in calls):
+        if any(map(attrgetter("carriers"), calls)):
             carriers = [dict.fromkeys(call.carriers) or UNKNOWN for call in calls]
             self._walk(walk, "carrier", carriers, ~failed)
         self._tally_latency(tally, calls, failed)
@@ -135,7 +140,7 @@ class Profiler:
                 found[position] = _NOTHING if reply.means == "nothing" else found[position]
                 (texts.errors if reply.means == "error" else texts.empties)[position] = reply.tested
 
-        comparable = heads & [membership.request is not None for membership in memberships]
+        comparable = heads & _flags([membership.request is not None for membership in memberships])
         rates = {
             Aspect.ERROR: (failed, True),
             Aspect.ERROR_BODY: (disguised, answered),
@@ -173,6 +178,7 @@ class Profiler:
             calls,
             times,
             late,
+            answered.tolist(),
             memberships,
             found,
             texts.fields,
@@ -183,10 +189,9 @@ class Profiler:
         )
 
     def _walk(self, walk: Walk, root: Root, bodies: list[Any], wanted: Array | None) -> None:
-        known = np.array([body is not UNKNOWN for body in bodies])
-        owners = np.flatnonzero(known if wanted is None else known & wanted)
-        values = [bodies[owner] for owner in owners.tolist()]
-        walk.column(self.vocabulary.root(root), values, walk.tally.owners(owners))
+        chosen = _known(bodies) if wanted is None else _known(bodies) & wanted
+        values = list(compress(bodies, chosen.tobytes()))
+        walk.column(self.vocabulary.root(root), values, walk.tally.owners(chosen.nonzero()[0]))
 
     def _tally_latency(self, tally: Tally, calls: Sequence[Call], failed: Array) -> None:
         durations = np.array([call.duration_ms for call in calls], float)
@@ -200,14 +205,28 @@ class Profiler:
         tally.add_samples(self.vocabulary.call_signal(Aspect.ANSWER_STEP), hashes, sampled, False)
 
 
+def _flags(values: Iterable[bool]) -> Array:
+    return np.frombuffer(bytes(values), bool)
+
+
+def _known(bodies: list[Any]) -> Array:
+    return _flags(map(is_not, bodies, repeat(UNKNOWN)))
+
+
 def _weigh(items: Array, layout: Layout) -> Array:
-    totals = layout.per_signal(items, axis=0)
-    counts = np.minimum(items, 1)
-    binned = layout.binned
-    shares = items[binned] / np.maximum(totals, 1)[layout.signal_of[binned]]
-    counts[binned] = np.round(shares * SHARE_STEPS) / SHARE_STEPS
-    counts[layout.seen_cell] = np.minimum(totals, 1)
-    return counts
+    """It works on the entries that are not zero, which for a tool of many shapes are few."""
+    calls, width, signals = items.shape[1], layout.width, len(layout.signals)
+    entries = items.T.reshape(-1)
+    places = (entries > 0).nonzero()[0]
+    call, cell = np.divmod(places, width)
+    counts = np.zeros_like(entries)
+    counts[places] = 1
+    counts[places - cell + layout.seen_of[cell]] = 1
+    binned = layout.binned[cell].nonzero()[0]
+    places, groups = places[binned], call[binned] * signals + layout.signal_of[cell[binned]]
+    shares = entries[places] / np.bincount(groups, entries[places]).astype(np.float32)[groups]
+    counts[places] = np.round(shares * SHARE_STEPS) / SHARE_STEPS
+    return counts.reshape(calls, width).T
 
 
 def _without_repeats(counts: Array, layout: Layout, memberships: list[Membership], shapes: Array) -> Array:
@@ -222,6 +241,6 @@ def _without_repeats(counts: Array, layout: Layout, memberships: list[Membership
     if not repeats:
         return counts
     always = layout.signals_with(Aspect.RETRY, Aspect.TRAFFIC, Aspect.RELATION)[layout.signal_of]
-    evidence = counts.copy()
+    evidence = counts.copy("K")
     evidence[:, repeats] *= always[:, None] | (layout.in_response[layout.signal_of][:, None] & changed)
     return evidence

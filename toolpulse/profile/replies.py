@@ -68,7 +68,7 @@ class Replies(msgspec.Struct):
     def follow(
         self, calls: Sequence[Call], memberships: list[Membership], empty: list[bool]
     ) -> list[Reply | None]:
-        return [self._reply(*each) for each in zip(calls, memberships, empty, strict=True)]
+        return list(map(self._reply, calls, memberships, empty))
 
     def _reply(self, call: Call, membership: Membership, empty: bool) -> Reply | None:
         if call.failed:

@@ -1,21 +1,26 @@
 """A JSON Schema for each window, inferred by genson from as few bodies as cover the window's shapes."""
 
 import json
+from operator import itemgetter
 from typing import Any, Final
 
+import msgspec
 import numpy as np
 from genson import SchemaBuilder
 
 from toolpulse.calls import WINDOW, Side
 from toolpulse.paths import ANY_KEY, ITEM, is_data_key
-from toolpulse.profile.arrays import Array, widened
+from toolpulse.profile.arrays import Array
 from toolpulse.profile.profiler import Profile
 from toolpulse.profile.vocabulary import Field
 
 MOST_REMEMBERED: Final = 16
 MOST_ITEMS: Final = 1000
+_NO_CELLS: Final = np.zeros(0, np.int32)
 _DATA_KEY: Final = "\0*"
 _BLANKS: Final[dict[type, list[Any]]] = {kind: [kind()] for kind in (str, int, float, bool, type(None))}
+_encode = msgspec.json.Encoder().encode
+_first = itemgetter(0)
 
 
 class WindowSchema:
@@ -24,23 +29,27 @@ class WindowSchema:
     def __init__(self, side: Side) -> None:
         self.side = side
         self._window = -1.0
-        self._covered: Array = np.zeros(1, bool)
+        self._covered: Array = _NO_CELLS
         self._text: str | None = None
         self._by_cells: dict[bytes, str] = {}  # most windows show the same shapes as an earlier one
 
     def cells_renumbered(self) -> None:
-        self._covered, self._by_cells = np.zeros(1, bool), {}
+        self._covered, self._by_cells = _NO_CELLS, {}
 
     def add(self, profile: Profile, window: float, members: Array, sums: Array) -> str | None:
         """The window's schema as JSON, with the calls at `members` in it. `sums` are their counts."""
         layout = profile.layout
         if window != self._window:
-            self._window, self._covered, self._text = window, np.zeros(1, bool), None
-        self._covered = widened(self._covered, layout.width)
-        fresh = np.flatnonzero(layout.schema_cells[self.side] & (sums > 0) & ~self._covered)
+            self._window, self._covered, self._text = window, _NO_CELLS, None
+        cells = layout.schema_cells[self.side]
+        fresh = shown = cells[sums[cells] > 0]
+        if len(self._covered):
+            fresh, shown = (
+                np.setdiff1d(shown, self._covered, assume_unique=True),
+                np.union1d(shown, self._covered),
+            )
         if len(fresh):
-            self._covered[fresh] = True
-            key = np.flatnonzero(self._covered).tobytes()
+            self._covered, key = shown, shown.tobytes()
             # Absence isn't counted before a field is first seen, so there the cells don't tell all.
             typical = window // WINDOW not in layout.birth_windows
             self._text = (typical and self._by_cells.get(key)) or self._infer(profile, members, fresh)
@@ -69,29 +78,29 @@ class WindowSchema:
 
 def _skeletons(field: Field, values: list[Any]) -> list[Any]:
     """The distinct shapes among the values, with the keys that are data under one name."""
-    distinct = {}
-    for value in values[:MOST_ITEMS]:
-        if type(value) is dict:
-            children = field.children
-            members = {
-                key: _BLANKS.get(type(item)) or _skeletons(children[key], [item])
-                for key, item in value.items()
-                if key in children
-            }
-            if ANY_KEY in children and (data := _under_data_keys(field, value)):
-                members[_DATA_KEY] = _skeletons(children[ANY_KEY], data)
-            variants = range(max(map(len, members.values()), default=1))
-            shapes: list[Any] = [
-                {key: kinds[n % len(kinds)] for key, kinds in members.items()} for n in variants
-            ]
-        elif type(value) is list:
-            shapes = [_skeletons(field.children[ITEM], value) if ITEM in field.children else []]
-        else:
-            shapes = [type(value)()]
-        if len(values) == 1:
-            return shapes
-        distinct.update({repr(shape): shape for shape in shapes})
-    return list(distinct.values())
+    shapes = [
+        shape for value in values[:MOST_ITEMS] for shape in _BLANKS.get(type(value)) or _shapes(field, value)
+    ]
+    return shapes if len(values) == 1 else list(dict(zip(map(_encode, shapes), shapes, strict=True)).values())
+
+
+def _shapes(field: Field, value: dict[str, Any] | list[Any]) -> list[Any]:
+    """There are several where data keys hold unlike values, since each shape has one such key."""
+    children = field.children
+    if isinstance(value, list):
+        return [_skeletons(children[ITEM], value) if ITEM in children else []]
+    members = {
+        key: _BLANKS.get(type(item)) or _shapes(children[key], item)
+        for key, item in value.items()
+        if key in children
+    }
+    if ANY_KEY in children and (data := _under_data_keys(field, value)):
+        members[_DATA_KEY] = _skeletons(children[ANY_KEY], data)
+    shapes = [dict(zip(members, map(_first, members.values()), strict=True))]
+    if sum(map(len, members.values())) > len(members):
+        variants = range(1, max(map(len, members.values())))
+        shapes += ({key: kinds[n % len(kinds)] for key, kinds in members.items()} for n in variants)
+    return shapes
 
 
 def _under_data_keys(field: Field, value: dict[str, Any]) -> list[Any]:

@@ -1,6 +1,5 @@
 """Gathers what a walk finds, and turns it into one matrix of cells by calls."""
 
-from functools import cached_property
 from typing import Final
 
 import numpy as np
@@ -19,28 +18,31 @@ _KEYS_PER_SIGNAL: Final = 2 * LAST_BIN + 1
 class Owners:
     """For each value in a column, the call that it came from. In ascending order."""
 
+    __slots__ = ("_samples", "_tally", "calls", "per_call")
+
     def __init__(self, calls: Array, tally: "Tally") -> None:
-        self.calls = calls
+        self.calls, self.per_call = calls, np.bincount(calls, minlength=tally.size)
         self._tally = tally
+        self._samples: tuple[Array, Array] | None = None
 
     def where(self, selection: Array | slice) -> "Owners":
         return Owners(self.calls[selection], self._tally)
 
     def repeated(self, sizes: Array | list[int]) -> "Owners":
-        return Owners(np.repeat(self.calls, sizes), self._tally)
+        return Owners(self.calls.repeat(sizes), self._tally)
 
-    @cached_property
-    def per_call(self) -> Array:
-        return np.bincount(self.calls, minlength=self._tally.size)
+    def samples(self) -> tuple[Array, Array]:
+        """The place of one value from each call that begins a burst, and those calls.
 
-    @cached_property
-    def samples(self) -> Array:
-        """One value from each call that begins a burst: any one, since first items are not typical."""
-        leaders, seeds = self._tally.leaders, self._tally.seeds
-        sizes = self.per_call[leaders]
-        held = sizes > 0
-        picks: Array = np.searchsorted(self.calls, leaders[held]) + seeds[held] % sizes[held]
-        return picks
+        It is any one, since first items are not typical.
+        """
+        if self._samples is None:
+            leaders, seeds = self._tally.leaders, self._tally.seeds
+            sizes = self.per_call[leaders]
+            held = sizes.nonzero()[0]
+            calls = leaders[held]
+            self._samples = self.calls.searchsorted(calls) + seeds[held] % sizes[held], calls
+        return self._samples
 
 
 class Tally:
@@ -74,12 +76,13 @@ class Tally:
         """How many items of each call fell into each cell. Updates `last_samples`, by signal."""
         self._bin_measures()
         self._compare_samples(last_samples)
-        shape = (self.vocabulary.width, self.size)
+        width = self.vocabulary.width
+        entries = np.zeros(self.size * width, np.float32)
         if self._cells:
-            places = np.concatenate(self._cells) * self.size + np.concatenate(self._calls)
-            matrix = np.bincount(places, minlength=shape[0] * shape[1]).reshape(shape).astype(np.float32)
-        else:
-            matrix = np.zeros(shape, np.float32)
+            np.add.at(
+                entries, np.concatenate(self._calls) * width + np.concatenate(self._cells), np.float32(1)
+            )
+        matrix = entries.reshape(self.size, width).T  # a call's counts lie together, as they are read
         if self._rows:
             matrix[list(self._rows)] = list(self._rows.values())
         return matrix

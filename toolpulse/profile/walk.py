@@ -54,30 +54,36 @@ class Walk:
     def column(self, field: Field, values: list[Any], owners: Owners) -> None:
         if not values:
             return
-        types = set(map(type, values))
-        names = {TYPE_NAMES[kind] for kind in types}
-        signal = self.vocabulary.signal(field, Aspect.TYPE)
-        if len(types) > 1:
-            codes = np.frombuffer(bytes(map(_TYPE_CODES.__getitem__, map(type, values))), np.uint8)
+        kinds = list(map(type, values))
+        if kinds.count(kinds[0]) == len(kinds):
+            signal, name = self.vocabulary.signal(field, Aspect.TYPE), TYPE_NAMES[kinds[0]]
+            if kinds[0] is float:
+                self.tally.add_row(self.vocabulary.signal(field, Aspect.FRACTION), YES, owners.per_call)
+            self._of_one_type(field, signal, name, values, owners)
+            return
+        signal, types = self.vocabulary.signal(field, Aspect.TYPE), set(kinds)
+        codes = np.frombuffer(bytes(map(_TYPE_CODES.__getitem__, kinds)), np.uint8)
         if float in types:
-            floats = owners if len(types) == 1 else owners.where(codes == _TYPE_CODES[float])
+            floats = owners.where(codes == _TYPE_CODES[float])
             self.tally.add_row(self.vocabulary.signal(field, Aspect.FRACTION), YES, floats.per_call)
-        for name in sorted(names):
-            part, part_owners = values, owners
-            if len(names) > 1:
-                chosen = _CODES_NAMED[name][codes]
-                part, part_owners = list(compress(values, chosen.tobytes())), owners.where(chosen)
-            if name == "object":
-                self._objects(field, part, part_owners)
-            elif name == "array":
-                self._arrays(field, part, part_owners)
-            elif name == "string":
-                self._strings(field, part, part_owners)
-            elif name == "number" and not field.secret:
-                self._numbers(field, _floats(part), part_owners)
-            elif name == "boolean":
-                self._booleans(field, part, part_owners)
-            self.tally.add_row(signal, name, part_owners.per_call)
+        for name in sorted({TYPE_NAMES[kind] for kind in types}):
+            chosen = _CODES_NAMED[name][codes]
+            self._of_one_type(
+                field, signal, name, list(compress(values, chosen.tobytes())), owners.where(chosen)
+            )
+
+    def _of_one_type(self, field: Field, types: Signal, name: str, values: list[Any], owners: Owners) -> None:
+        if name == "string":
+            self._strings(field, values, owners)
+        elif name == "object":
+            self._objects(field, values, owners)
+        elif name == "array":
+            self._arrays(field, values, owners)
+        elif name == "number" and not field.secret:
+            self._numbers(field, _floats(values), owners)
+        elif name == "boolean":
+            self._booleans(field, values, owners)
+        self.tally.add_row(types, name, owners.per_call)
 
     def within(self, field: Field, values: list[Any], owners: Owners) -> None:
         """The members of the values that were read from a field's text. The field itself stays a string."""
@@ -97,34 +103,47 @@ class Walk:
             admission = admit(self.vocabulary, field, objects, self.times[owners.calls], self.max_fields)
         for key, child in list(field.children.items()):
             if isinstance(key, str):
-                end = admission.fold if key in admission.retired else len(objects)
-                among = owners if end == len(objects) else owners.where(slice(end))
-                self._member(child, key, objects[:end], among, admission.births.get(key), key in keys)
+                part, among = objects, owners
+                if key in admission.retired:
+                    part, among = objects[: admission.fold], owners.where(slice(admission.fold))
+                if key in keys:
+                    self._member(child, key, part, among, admission.births.get(key))
+                else:
+                    self._absent_member(child, among)
         for child in admission.retired.values():
             self.vocabulary.retire(child, float(self.times[owners.calls[admission.fold]]))
         if unnamed := keys.difference(field.children):
             self._data_keys(field, unnamed, objects, owners, admission)
 
-    def _member(
-        self, field: Field, key: str, objects: list[Any], owners: Owners, birth: int | None, seen: bool
-    ) -> None:
+    def _member(self, field: Field, key: str, objects: list[Any], owners: Owners, birth: int | None) -> None:
         presence = self.vocabulary.signal(field, Aspect.PRESENCE)
         try:
             values, holders = list(map(itemgetter(key), objects)), owners
         except KeyError:
-            holds = bytes(map(contains, objects, repeat(key))) if seen else bytes(len(objects))
+            holds = bytes(map(contains, objects, repeat(key)))
             values = list(map(itemgetter(key), compress(objects, holds)))
             holders = owners.where(np.frombuffer(holds, bool))
             absent = owners.per_call - holders.per_call
             if birth is not None:
                 absent[: owners.calls[birth]] = 0  # presence counts from first sight
-            if absent.any():
+            if birth is None or absent.any():
                 self.tally.add_row(presence, "absent", absent)
-            if not field.optional:
-                field.optional = True
-                self.vocabulary.version += 1
+            self._make_optional(field)
         self.tally.add_row(presence, "present", holders.per_call)
         self.column(field, values, holders)
+
+    def _absent_member(self, field: Field, owners: Owners) -> None:
+        """As most fields of an open-ended tool are, in any few calls."""
+        presence = self.vocabulary.signal(field, Aspect.PRESENCE)
+        if len(owners.calls):
+            self.tally.add_row(presence, "absent", owners.per_call)
+            self._make_optional(field)
+        self.vocabulary.cell(presence, "present")
+
+    def _make_optional(self, field: Field) -> None:
+        if not field.optional:
+            field.optional = True
+            self.vocabulary.version += 1
 
     def _data_keys(
         self, field: Field, unnamed: set[str], objects: list[Any], owners: Owners, admission: Admission
@@ -161,8 +180,8 @@ class Walk:
 
     def _measure(self, field: Field, aspect: Aspect, step: Aspect, values: Array, owners: Owners) -> None:
         self.tally.add_measures(self.vocabulary.signal(field, aspect), values, owners)
-        picks = owners.samples
-        self.tally.add_samples(self.vocabulary.signal(field, step), values[picks], owners.calls[picks], True)
+        picks, calls = owners.samples()
+        self.tally.add_samples(self.vocabulary.signal(field, step), values[picks], calls, True)
 
     def _numbers(self, field: Field, values: Array, owners: Owners) -> None:
         self._measure(field, Aspect.NUMBER, Aspect.NUMBER_STEP, values, owners)
@@ -192,11 +211,9 @@ class Walk:
         if field.secret:
             return
         self.tally.add_measures(self.vocabulary.signal(field, Aspect.LENGTH), lengths, owners)
-        picks = owners.samples
+        picks, calls = owners.samples()
         hashes = np.array([hash(values[pick]) for pick in picks.tolist()], float)
-        self.tally.add_samples(
-            self.vocabulary.signal(field, Aspect.TEXT_STEP), hashes, owners.calls[picks], False
-        )
+        self.tally.add_samples(self.vocabulary.signal(field, Aspect.TEXT_STEP), hashes, calls, False)
         if not field.free_text:
             self._enum(field, distinct, values, owners)
 

@@ -7,13 +7,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, Final
 from urllib.parse import quote, quote_plus, unquote
 
 from toolpulse.redact.forms import REDACTED
-from toolpulse.redact.names import is_secret_key, word_set, words_of
-from toolpulse.redact.pairs import secret_cells, secret_items, secret_members
+from toolpulse.redact.names import word_set, words_of
+from toolpulse.redact.pairs import secret_cells, secret_items, secret_keys
 from toolpulse.redact.stand_ins import FILLER, stand_in
 from toolpulse.redact.text import MAX_SCANNED_TEXT, secrets_in_text
 from toolpulse.redact.urls import ALREADY_REDACTED
@@ -25,6 +25,7 @@ MOST_SECRETS: Final = 64
 MOST_VALUES: Final = 2000  # that are read of one body
 FEW_MEMBERS: Final = 16
 DEEPEST: Final = 32
+REMEMBERED_LENGTH: Final = 200  # addresses, times and names come again and again
 
 # What settings hold under names such as `auth`, and what credentials hold beside their secret.
 _NO_SECRETS: Final = word_set(
@@ -39,7 +40,8 @@ _PATH = re.compile(r"~?(?:/[\w. -]++)+/?")  # under `pwd`, or the name of a file
 _ARGUMENT = re.compile(r"(?:-[pPw]|[\w.@+-]{1,64}:(?!//))([^\s(]+)")  # as in -pPASSWORD and user:PASSWORD
 _FIELD_NAME = re.compile(r"[A-Za-z_]+")
 # Text without any of these holds no secret that only its place gives away.
-_TELLING = re.compile(r"""[=:'"@]| -|\$\$| (?i:by) |\w/\w""")
+# It opens with one set of characters, which `re` looks for ten times as fast as for alternatives.
+_TELLING = re.compile(r"""[=:'"@ $/](?:(?<=[=:'"@])|(?<= )(?:-|(?i:by) )|(?<=\$)\$|(?<=\w/)\w)""")
 
 
 def secrets_in(value: Any) -> set[str]:
@@ -54,17 +56,22 @@ def secrets_in(value: Any) -> set[str]:
             if secret:
                 found.update(parts_of(value))
             elif _TELLING.search(value, 0, MAX_SCANNED_TEXT):
-                found.update(_in_text(value[:MAX_SCANNED_TEXT]))
+                is_short = len(value) <= REMEMBERED_LENGTH
+                found.update(_in_short_text(value) if is_short else _in_text(value[:MAX_SCANNED_TEXT]))
         elif type(value) is int and secret:
             found.add(str(value))
         elif type(value) is dict and room > 0:
-            members = {str(key): item for key, item in islice(value.items(), room)}
-            paired = secret_members(members)
-            waiting += [(cell, True) for cell in secret_cells(members)]
-            waiting += [
-                (item, is_secret_key(key) or key in paired or (secret and not _is_beside_secrets(key)))
-                for key, item in members.items()
-            ]
+            members = with_text_keys(value, room)
+            hidden = secret_keys(members)
+            if list in map(type, members.values()):
+                waiting += zip(secret_cells(members), repeat(True))
+            if hidden or secret:
+                waiting += [
+                    (item, key in hidden or (secret and not _is_beside_secrets(key)))
+                    for key, item in members.items()
+                ]
+            else:
+                waiting += zip(members.values(), repeat(False))
         elif type(value) in (list, tuple) and room > 0:
             places = secret_items(value[:room]) if value and type(value[0]) is str else ()
             waiting += [(item, secret or place in places) for place, item in enumerate(value[:room])]
@@ -74,11 +81,19 @@ def secrets_in(value: Any) -> set[str]:
 def _is_plain(members: dict[Any, Any]) -> bool:
     """As most requests are: words and numbers under harmless names."""
     for key, value in members.items():
-        if type(key) is not str or is_secret_key(key) or type(value) in (dict, list, tuple):
+        kind = type(value)
+        if type(key) is not str or kind in (dict, list, tuple):
             return False
-        if type(value) is str and _TELLING.search(value, 0, MAX_SCANNED_TEXT):
+        if kind is str and _TELLING.search(value, 0, MAX_SCANNED_TEXT):
             return False
-    return not secret_members(members)
+    return not secret_keys(members)
+
+
+def with_text_keys(value: dict[Any, Any], most: int) -> dict[str, Any]:
+    """Its first members."""
+    if len(value) <= most and set(map(type, value)) <= {str}:
+        return value
+    return {str(key): item for key, item in islice(value.items(), most)}
 
 
 def parts_of(credential: str) -> Iterator[str]:
@@ -199,6 +214,11 @@ def _in_text(text: str) -> Iterable[str]:
         each for secret in secrets_in_text(text) for each in (secret, secret.partition(";")[0].rstrip(".)"))
     }
     return (part for secret in found for part in parts_of(secret))
+
+
+@lru_cache(maxsize=4096)
+def _in_short_text(text: str) -> tuple[str, ...]:
+    return tuple(_in_text(text))
 
 
 @lru_cache(maxsize=4096)

@@ -4,13 +4,12 @@ import json
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import islice
 from typing import Any, Final
 
-from toolpulse.redact.echoes import without_echoes
+from toolpulse.redact.echoes import REMEMBERED_LENGTH, with_text_keys, without_echoes
 from toolpulse.redact.forms import REDACTED, is_card
-from toolpulse.redact.names import MAX_KEY_TEXT, is_secret_key
-from toolpulse.redact.pairs import secret_items, secret_members
+from toolpulse.redact.names import MAX_KEY_TEXT
+from toolpulse.redact.pairs import secret_items, secret_keys
 from toolpulse.redact.text import MAX_SCANNED_TEXT, excerpt
 
 MAX_EXAMPLE_TEXT: Final = 200
@@ -28,9 +27,7 @@ def redact(value: Any, clean: Callable[[str], str] = str) -> Any:
     return _Example(clean).of(without_echoes(value, value), 0, secret=False)
 
 
-@lru_cache(maxsize=4096)
-def _shown_name(key: str) -> str:
-    return excerpt(key, MAX_KEY_TEXT)
+_short_excerpt = lru_cache(maxsize=8192)(excerpt)
 
 
 class _Example:
@@ -63,23 +60,22 @@ class _Example:
             else:
                 text = json.dumps(nested, ensure_ascii=False)
                 return text if len(text) <= MAX_EXAMPLE_TEXT else text[: MAX_EXAMPLE_TEXT - 1] + "…"
-        return excerpt(self._clean(text), MAX_EXAMPLE_TEXT)
+        text = self._clean(text)
+        return (_short_excerpt if len(text) <= REMEMBERED_LENGTH else excerpt)(text, MAX_EXAMPLE_TEXT)
 
     def _object(self, value: dict[Any, Any], depth: int, secret: bool) -> dict[str, Any]:
-        members = [(str(key), item) for key, item in islice(value.items(), MAX_EXAMPLE_KEYS)]
-        paired = secret_members(dict(members))
+        members = with_text_keys(value, MAX_EXAMPLE_KEYS)
+        hidden = secret_keys(members)
         example: dict[str, Any] = {}
-        for key, item in members:
+        for key, item in members.items():
             if self._room <= 0:
                 break
             shown = (
-                _shown_name(key)
-                if key.isidentifier() and len(key) <= MAX_KEY_TEXT
-                else excerpt(key, MAX_KEY_TEXT)
+                _short_excerpt(key, MAX_KEY_TEXT) if len(key) <= MAX_KEY_TEXT else excerpt(key, MAX_KEY_TEXT)
             )
             if shown in example:
                 shown = f"{shown} {len(example)}"
-            example[shown] = self.of(item, depth, secret or key in paired or is_secret_key(key))
+            example[shown] = self.of(item, depth, secret or key in hidden)
         return example
 
     def _array(self, items: list[Any] | tuple[Any, ...], depth: int, secret: bool) -> list[Any]:

@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import lru_cache
 from itertools import chain
 from operator import methodcaller
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, NamedTuple
 
-from toolpulse.redact.names import MAX_KEY_TEXT, names_secret, stems_in, words_of
+from toolpulse.redact.names import MAX_KEY_TEXT, is_secret_key, names_secret, stems_in, words_of
 from toolpulse.redact.passwords import password_spans
 
 MOST_ARGUMENTS: Final = 200
 MOST_ROWS: Final = 16  # more than an example shows
+FEW_TEXTS: Final = 4
+REMEMBERED_LENGTH: Final = 1500  # of all the keys of an object
 
 # A "name" speaks for all of its object but the "details". A "hint" speaks only for a "value".
 Role = Literal["name", "hint", "value", "detail", "other"]
@@ -44,8 +46,35 @@ def role_of(key: str) -> Role:
 
 def secret_members(members: Mapping[str, Any]) -> Collection[str]:
     """The keys of an object whose values another of its members calls secret."""
-    names = [key for key, item in members.items() if role_of(key) in _NAMING and names_secret(item)]
+    return _paired(members, _about(tuple(members)).naming)
+
+
+def secret_keys(members: Mapping[str, Any]) -> Collection[str]:
+    """Those, and the keys that are secret names themselves."""
+    secret, naming = _about(tuple(members))
+    return secret.union(paired) if naming and (paired := _paired(members, naming)) else secret
+
+
+def _paired(members: Mapping[str, Any], naming: Sequence[str]) -> Collection[str]:
+    names = [key for key in naming if names_secret(members[key])]
     return hidden_by(names, members) if names else ()
+
+
+class _Keys(NamedTuple):
+    secret: frozenset[str]
+    naming: list[str]
+
+
+def _about(keys: tuple[str, ...]) -> _Keys:
+    """Most objects have the same keys as many others."""
+    return (_remembered_keys if sum(map(len, keys)) <= REMEMBERED_LENGTH else _keys)(keys)
+
+
+def _keys(keys: tuple[str, ...]) -> _Keys:
+    return _Keys(frozenset(filter(is_secret_key, keys)), naming_keys(keys))
+
+
+_remembered_keys = lru_cache(maxsize=1024)(_keys)
 
 
 def hidden_by(names: Collection[str], keys: Iterable[str]) -> list[str]:
@@ -63,6 +92,8 @@ def naming_keys(keys: Collection[str]) -> list[str]:
 
 def secret_items(items: Sequence[Any]) -> Collection[int]:
     """The places in an array that follow a secret name, or hold the password of a command line."""
+    if str not in set(map(type, items)):
+        return ()
     places = {
         place
         for place, name in enumerate(items[:-1], 1)
@@ -82,7 +113,7 @@ def secret_items(items: Sequence[Any]) -> Collection[int]:
 
 def secret_cells(members: Mapping[str, Any]) -> Iterator[Any]:
     """The first cells below secret names, in a table such as {"columns": ["password"], "rows": [["…"]]}."""
-    for header in (members[key] for key in _HEADERS.intersection(members) if type(members[key]) is list):
+    for header in (members[key] for key in members.keys() & _HEADERS if type(members[key]) is list):
         names = (column.get("name") if type(column) is dict else column for column in header)
         if places := [place for place, name in enumerate(names) if names_secret(name)]:
             tables = (each for each in members.values() if type(each) is list and each is not header)
@@ -121,7 +152,8 @@ def objects_without_secrets(
 
 
 def arrays_without_secrets(arrays: list[list[Any]], hide: Callable[[str], str]) -> list[list[Any]]:
-    worded = [array for array in arrays if len(array) > 1 and type(array[0]) is str]
+    if not (worded := [array for array in arrays if len(array) > 1 and type(array[0]) is str]):
+        return arrays
     texts = _texts(chain.from_iterable(worded))
     if not any(text.startswith("-") for text in texts) and not _any_names_secret(texts):
         return arrays
@@ -139,6 +171,8 @@ def _texts(values: Iterable[Any]) -> set[str]:
 
 def _any_names_secret(values: Iterable[Any]) -> bool:
     texts = _texts(values)
+    if len(texts) <= FEW_TEXTS:
+        return any(map(names_secret, texts))
     stems = stems_in("\0".join(texts))
     return any(stem in text.lower() and names_secret(text) for stem in stems for text in texts)
 

@@ -40,6 +40,9 @@ _FLAGS: Final = {
 }
 _PROGRAM = re.compile(rf"(?<![\w-])(?:{'|'.join(f'({names})' for names in _FLAGS)})(?:\.exe)?(?=\s)")
 _PASSWORD_FLAGS: Final = [re.compile(rf"(?<=\s)(?:{flags})") for flags in _FLAGS.values()]
+# One of these stands in any text that those flags match.
+_DASHED = re.compile(r"-(?<=\s-)-?[A-Za-z]")
+_UNDASHED: Final = ("AUTH", "pass:", "sqlplus", "rman", "pdp")
 _COMMAND_END = re.compile(r" \|\|? | && |; |(?<!\\)\n")
 
 _HOST = (
@@ -118,7 +121,7 @@ def _spans(text: str) -> Iterator[Span]:
         patterns.append(_NAMED_LITERAL)
     for pattern in patterns:
         yield from (found.span(found.lastindex or 0) for found in pattern.finditer(text))
-    if "-" in text or "/" in text or "AUTH" in text:
+    if _DASHED.search(text) or any(hint in text for hint in _UNDASHED):
         yield from _in_commands(text)
     if "values" in lowered:
         yield from _inserted(text)

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 
 from toolpulse.calls import UNKNOWN
 from toolpulse.compression import Inflater, UnreadableError
-from toolpulse.decode.content.jsontext import may_be_too_deep, parse_json, too_deep
+from toolpulse.decode.content.jsontext import parse_json, too_deep
 from toolpulse.redact import valid_text
 
 FORM: Final = "application/x-www-form-urlencoded"
@@ -85,7 +85,7 @@ def read_text(text: str, as_json: str | None = None) -> Body:
         value = parse_json(as_json)
     except ValueError:
         return Body(text)
-    return Body(skipped="too_deep") if may_be_too_deep(as_json) and too_deep(value) else Body(value)
+    return Body(skipped="too_deep") if too_deep(value) else Body(value)
 
 
 def read_parameters(query: str) -> dict[str, str]:

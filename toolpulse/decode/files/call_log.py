@@ -10,7 +10,7 @@ import msgspec
 from toolpulse import paths
 from toolpulse.calls import UNKNOWN, Call, Side
 from toolpulse.decode.content.bodies import Body, read_parameters
-from toolpulse.decode.content.jsontext import may_be_too_deep, too_deep
+from toolpulse.decode.content.jsontext import too_deep
 from toolpulse.decode.context import MASKED_KEY, MAX_STATUS, NO_BODY, Context
 from toolpulse.decode.files.entries import EntryError, content_id, parse_entry, parse_time, quoted
 from toolpulse.decode.files.interfaces import FileFormat
@@ -103,7 +103,7 @@ def _read_entry(text: str | None, source: Source, context: Context) -> Call | Re
     request = Body(meta["request"]) if "request" in meta else NO_BODY
     response = Body(meta["response"]) if "response" in meta else NO_BODY
     limit = context.settings.decode.max_body_bytes
-    if len(content) > limit or may_be_too_deep(text):
+    if len(content) > limit or too_deep(meta):
         request, response = (_within_limits(body, limit, len(content)) for body in (request, response))
     if meta.get("method"):
         meta["method"] = http_method(meta["method"])

@@ -21,10 +21,8 @@ class ColumnPlaceDetector(FastTestDetector):
     """For columns with a header. A new one at the end moves none."""
 
     name: ClassVar[str] = "column places"
-
-    def watched(self, view: ToolView) -> Array:
-        mask: Array = view.layout.cells_with(Aspect.POSITION) & (view.baseline.rates < NEVER)
-        return mask
+    aspects: ClassVar[tuple[Aspect, ...]] = (Aspect.POSITION,)
+    watched_below: ClassVar[float] = NEVER
 
     def explain(self, view: ToolView, call_range: CallRange, alarm: Alarm) -> bool:
         finding, field = alarm.finding, view.field(alarm)
@@ -45,12 +43,12 @@ class ColumnOrderDetector(FastTestDetector):
     """For columns without one. A high is never below its low, though it is below the lows of other rows."""
 
     name: ClassVar[str] = "column order"
+    aspects: ClassVar[tuple[Aspect, ...]] = (Aspect.ORDER,)
+    watched_below: ClassVar[float] = NEVER
 
     def watched(self, view: ToolView) -> Array:
         layout, rates = view.layout, view.baseline.rates
         cells: Array = layout.cells_with(Aspect.ORDER)
-        if not cells.any():
-            return cells
         overlaps = cells & layout.cells_named(OVERLAP)
         close = np.zeros(len(layout.signals), bool)
         close[layout.signal_of[overlaps & (rates >= LEAST_OVERLAP)]] = True

@@ -1,6 +1,7 @@
 """Calls that broke a declared contract. One is enough, since a contract needs no statistics."""
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import ClassVar, Final
 
 import msgspec
@@ -38,10 +39,13 @@ class ContractDetector(Detector):
     answered: int = 0
 
     def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
-        profile = call_range.profile
-        for position in range(call_range.start, call_range.stop):
+        profile, start, stop = call_range.profile, call_range.start, call_range.stop
+        if not any(map(attrgetter("breaches"), profile.calls[start:stop])):
+            self.answered += sum(profile.answered[start:stop])
+            return
+        for position in range(start, stop):
             call = profile.calls[position]
-            self.answered += call.response is not UNKNOWN and not call.failed
+            self.answered += profile.answered[position]
             for breach in call.breaches:
                 key = f"{breach.side} {breach.field} {breach.rule}"
                 if key not in self.records and len(self.records) >= MOST_RECORDS:

@@ -9,7 +9,6 @@ from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.fast_test import FastTestDetector
 from toolpulse.detect.interface import CallRange, ToolView
 from toolpulse.detect.phrases import listed, subject
-from toolpulse.profile.arrays import Array
 from toolpulse.profile.vocabulary import OTHER, Aspect
 
 WATCHED_BELOW: Final = 0.01
@@ -20,10 +19,8 @@ MAIN_VALUE_SHARE: Final = 0.5
 
 class EnumDetector(FastTestDetector):
     name: ClassVar[str] = "enums"
-
-    def watched(self, view: ToolView) -> Array:
-        mask: Array = view.layout.cells_with(Aspect.VALUE) & (view.baseline.rates < WATCHED_BELOW)
-        return mask
+    aspects: ClassVar[tuple[Aspect, ...]] = (Aspect.VALUE,)
+    watched_below: ClassVar[float] = WATCHED_BELOW
 
     def explain(self, view: ToolView, call_range: CallRange, alarm: Alarm) -> bool:
         finding, value = alarm.finding, str(alarm.recovery.outcome)

@@ -6,7 +6,6 @@ from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.detectors.shape import WATCHED_BELOW
 from toolpulse.detect.fast_test import FastTestDetector
 from toolpulse.detect.interface import CallRange, ToolView
-from toolpulse.profile.arrays import Array
 from toolpulse.profile.vocabulary import Aspect
 from toolpulse.readers.json_text import QUOTED_JSON
 from toolpulse.readers.registry import HTML, READERS, TITLES
@@ -14,11 +13,8 @@ from toolpulse.readers.registry import HTML, READERS, TITLES
 
 class FormatDetector(FastTestDetector):
     name: ClassVar[str] = "formats"
-
-    def watched(self, view: ToolView) -> Array:
-        cells = view.layout.cells_with(Aspect.TEXT_FORMAT, Aspect.TEXT_TYPE, Aspect.MEDIA_TYPE)
-        mask: Array = cells & (view.baseline.rates < WATCHED_BELOW)
-        return mask
+    aspects: ClassVar[tuple[Aspect, ...]] = (Aspect.TEXT_FORMAT, Aspect.TEXT_TYPE, Aspect.MEDIA_TYPE)
+    watched_below: ClassVar[float] = WATCHED_BELOW
 
     def explain(self, view: ToolView, call_range: CallRange, alarm: Alarm) -> bool:
         finding, aspect, outcome = alarm.finding, view.signal(alarm).aspect, str(alarm.recovery.outcome)

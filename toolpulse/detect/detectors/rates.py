@@ -7,7 +7,6 @@ from toolpulse.detect.fast_test import FastTestDetector
 from toolpulse.detect.interface import CallRange, ToolView
 from toolpulse.detect.phrases import times
 from toolpulse.paths import render
-from toolpulse.profile.arrays import Array
 from toolpulse.profile.vocabulary import Aspect, Signal
 from toolpulse.wording import percent
 
@@ -26,10 +25,8 @@ _KINDS: Final = {
 
 class RateDetector(FastTestDetector):
     name: ClassVar[str] = "rates"
+    aspects: ClassVar[tuple[Aspect, ...]] = tuple(_KINDS)
     forgives_blips: ClassVar[bool] = True
-
-    def watched(self, view: ToolView) -> Array:
-        return view.layout.cells_with(*_KINDS)
 
     def factor(self, signal: Signal) -> float:
         return RETRY_FACTOR if signal.aspect is Aspect.RETRY else super().factor(signal)

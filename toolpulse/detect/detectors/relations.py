@@ -34,6 +34,8 @@ _ARGUMENT_ASPECTS: Final = (Aspect.PRESENCE, Aspect.TYPE, Aspect.FORMAT, Aspect.
 
 class RelationDetector(FastTestDetector):
     name: ClassVar[str] = "relations"
+    aspects: ClassVar[tuple[Aspect, ...]] = (Aspect.RELATION,)
+    watched_below: ClassVar[float] = GIVEN_UP_FROM
     forgives_blips: ClassVar[bool] = True
 
     def tested(self, view: ToolView, call_range: CallRange) -> Array:

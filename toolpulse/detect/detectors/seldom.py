@@ -1,8 +1,9 @@
 """Breaks of shape, errors and empty answers, in a tool with too little traffic for the fast test."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from math import inf
-from typing import ClassVar, Final
+from typing import ClassVar, Final, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from toolpulse.detect.fast_test import RISE_FACTOR, FastTestDetector, level
 from toolpulse.detect.interface import CallRange, ToolView, count_items
 from toolpulse.detect.session_test import CONSTANT_FROM, NOVEL, SessionDetector, Surprise
 from toolpulse.profile.arrays import Array
+from toolpulse.profile.layout import Layout
+from toolpulse.profile.replies import Reply
 from toolpulse.profile.vocabulary import SHAPE, VOID, Aspect, Field, Signal
 
 MOST_SIGNS: Final = 400
@@ -35,6 +38,38 @@ _OWNERS: Final[dict[Aspect, type[FastTestDetector]]] = {
     Aspect.STATUS: StatusDetector,
 }
 _ANSWER: Final = "answer"
+
+
+class _Sign(NamedTuple):
+    cell: int
+    name: str
+    among: str  # its signal's sign
+    signal: Signal
+    outcome: str  # empty for the signal's own sign
+
+
+class _Signs(dict[int, list[_Sign]]):
+    """Of one layout, by signal. Each is worked out when it is first asked for."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._signals, fields = layout.signals, layout.vocabulary.fields
+        depths = np.array([len(field.path) for field in fields])[layout.field_of]
+        wanted = layout.signals_with(*_OWNERS) & ~layout.signals_under("request") & (depths <= DEEPEST)
+        self.candidates = np.flatnonzero(wanted)
+        self.seen = layout.seen_cell[self.candidates]
+        self.born = np.array([field.born for field in fields])[layout.field_of[self.candidates]]
+        # For the format of a field, the cell that says it was free text.
+        free_text = np.full(len(wanted), VOID)
+        cells = np.flatnonzero(layout.cells_with(Aspect.FORMAT) & layout.cells_named("text"))
+        free_text[layout.signal_of[cells]] = cells
+        self.free_text = np.where(depths, free_text, VOID)[self.candidates]
+
+    def __missing__(self, number: int) -> list[_Sign]:
+        signal, sign = self._signals[number], str(number)
+        outcomes = ((str(name), cell) for name, cell in signal.cells.items() if name != "present")
+        self[number] = [_Sign(signal.seen, sign, sign, signal, "")]
+        self[number] += (_Sign(cell, f"{sign} {name}", sign, signal, name) for name, cell in outcomes)
+        return self[number]
 
 
 class SeldomDetector(SessionDetector):
@@ -64,20 +99,11 @@ class SeldomDetector(SessionDetector):
             sample.drop_signs(sign for sign in sample.signs if sign.partition(" ")[0] in passing)
         if profile.shapes[position]:
             sample.count(_ANSWER, index)
-        tests, reply = [], profile.replies[position]
-        shown = set(np.flatnonzero(profile.counts[:, position]).tolist())
-        for signal in self._signals_of(view, profile.counts[:, position], index):
-            sign = str(signal.id)
-            sample.count(sign, index)
-            if signal.aspect in _RATES and reply and reply.means:
-                continue  # that is the text detector's to judge
-            for name, cell in signal.cells.items():
-                if cell in shown and name != "present" and sample.count(f"{sign} {name}", index) == 1:
-                    tests.append((signal, str(name)))
+        counts = profile.counts[:, position]
+        tests = self._count_signs(view.layout, counts, index, profile.replies[position])
         taken = {(alarm.signal, alarm.recovery.outcome) for alarm in (*view.alarms, *raised.values())}
-        for signal, outcome in tests:
-            test = f"{signal.id} {outcome}"
-            if (signal.id, outcome) in taken or not self.may_surprise(test, str(signal.id)):
+        for _, test, among, signal, outcome in tests:
+            if not self.may_surprise(test, among) or (signal.id, outcome) in taken:
                 continue
             since = max((c.onset for c in view.past.normals if c.signal == signal.id), default=-inf)
             found = self.surprise(view, test, since)
@@ -85,37 +111,50 @@ class SeldomDetector(SessionDetector):
                 alarm = self.raise_alarm(view, "", test, found, float(profile.times[position]), signal)
                 alarm.position = position
                 count_items(alarm, profile, signal, signal.cells[outcome], position)
-                hits, calls = (float(counts[found.latest].sum()) for counts in self.counts(test))
+                hits, calls = (float(each[found.latest].sum()) for each in self.counts(test))
                 recovery = alarm.recovery
                 recovery.outcome, recovery.level = outcome, level(found.usual, RISE_FACTOR)
                 recovery.bad = {outcome: hits, SEEN: calls}
                 recovery.normal = {k: v for k, v in (recovery.normal | {outcome: found.usual}).items() if v}
-                if outcome == "absent" and _is_another_variant(view, view.layout.field(signal), shown):
+                if outcome == "absent" and _is_another_variant(view, view.layout.field(signal), counts):
                     alarm.doubt = "variant"
                 if owner(signal).explain(view, call_range, alarm):
                     yield alarm
 
-    def _signals_of(self, view: ToolView, call: Array, index: int) -> list[Signal]:
+    def _count_signs(self, layout: Layout, call: Array, index: int, reply: Reply | None) -> list[_Sign]:
+        """Returns the outcomes that the session had not shown before."""
+        signs, is_shown = layout.derived(_Signs), (call > 0).tobytes()
+        shown = [
+            sign
+            for number in self._signals_of(layout, call, index)
+            for sign in signs[number]
+            if is_shown[sign.cell]
+        ]
+        if reply and reply.means:  # that is the text detector's to judge
+            shown = [sign for sign in shown if not (sign.outcome and sign.signal.aspect in _RATES)]
+        counts = self.sample.count_each([sign.name for sign in shown], index)
+        return [sign for sign, count in zip(shown, counts, strict=True) if count == 1 and sign.outcome]
+
+    def _signals_of(self, layout: Layout, call: Array, index: int) -> list[int]:
         """Those that the call was counted for. New ones join while there is room, outermost first."""
-        layout, sample = view.layout, self.sample
-        known, new = [], []
-        for number in np.flatnonzero(layout.signals_with(*_OWNERS) & (call[layout.seen_cell] > 0)).tolist():
-            signal = layout.signals[number]
-            if str(number) in sample.signs:
-                known.append(signal)
-            elif (field := layout.field(signal)).root != "request" and len(field.path) <= DEEPEST:
-                is_free_text = (
-                    signal.aspect is Aspect.FORMAT and field.path and call[signal.cells.get("text", VOID)]
-                )
-                if not is_free_text:
-                    new.append((field, signal))
-        if any(field.born >= sample.sessions[index].start for field, _ in new):
-            sample.count(NOVEL, index)
-        room = (MOST_SIGNS - len(sample.signs)) // 2
-        if room <= 0:
+        signs, sample = layout.derived(_Signs), self.sample
+        followed = _signals_among(tuple(sample.signs))
+        known: list[int] = followed[call[layout.seen_cell[followed]] > 0].tolist()
+        is_new = np.ones(len(layout.signals), bool)
+        is_new[followed] = False
+        new = (is_new[signs.candidates] & (call[signs.seen] > call[signs.free_text])).nonzero()[0]
+        if not len(new):
             return known
-        new.sort(key=lambda each: (len(each[0].path), each[0].root, str(each[0].path), each[1].aspect))
-        return known + [signal for _, signal in new[:room]]
+        if signs.born[new].max() >= sample.sessions[index].start:
+            sample.count(NOVEL, index)
+        if (room := (MOST_SIGNS - len(sample.signs)) // 2) <= 0:
+            return known
+
+        def place(number: int) -> tuple[int, str, str, Aspect]:
+            field = layout.field(signal := layout.signals[number])
+            return len(field.path), field.root, str(field.path), signal.aspect
+
+        return known + sorted(signs.candidates[new].tolist(), key=place)[:room]
 
     def _is_watched(self, view: ToolView, signal: Signal, outcome: str, found: Surprise) -> bool:
         if signal.aspect in (Aspect.EMPTY, Aspect.EMPTY_TEXT):
@@ -160,11 +199,16 @@ class SeldomDetector(SessionDetector):
         return super().has_healed(view, alarm, start, end)
 
 
-def _is_another_variant(view: ToolView, field: Field, shown: set[int]) -> bool:
+@lru_cache(maxsize=256)
+def _signals_among(signs: tuple[str, ...]) -> Array:
+    return np.array(sorted(map(int, filter(str.isdigit, signs))), np.intp)
+
+
+def _is_another_variant(view: ToolView, field: Field, call: Array) -> bool:
     """As in {"type": "page", "page": …}, where a sibling used to name the field and now names another."""
     siblings = view.layout.vocabulary.fields[field.parent or 0].children.values()
     tags = (values for sibling in siblings if (values := sibling.signals.get(Aspect.VALUE)))
-    return any(tag.seen in shown and tag.cells.get(field.path[-1], tag.seen) not in shown for tag in tags)
+    return any(call[tag.seen] and not call[tag.cells.get(field.path[-1], tag.seen)] for tag in tags)
 
 
 def owner(signal: Signal) -> FastTestDetector:

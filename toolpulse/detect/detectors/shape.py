@@ -17,11 +17,11 @@ _STRING_HOLDS: Final = {"json": "JSON in a string", "html": "HTML", "number": "a
 
 class ShapeDetector(FastTestDetector):
     name: ClassVar[str] = "shape"
+    aspects: ClassVar[tuple[Aspect, ...]] = SHAPE
+    watched_below: ClassVar[float] = WATCHED_BELOW
 
     def watched(self, view: ToolView) -> Array:
-        layout = view.layout
-        mask: Array = layout.cells_with(*SHAPE) & ~layout.cells_named("present")
-        return mask & (view.baseline.rates < WATCHED_BELOW)
+        return super().watched(view) & ~view.layout.cells_named("present")
 
     def explain(self, view: ToolView, call_range: CallRange, alarm: Alarm) -> bool:
         finding, field, outcome = alarm.finding, view.field(alarm), str(alarm.recovery.outcome)

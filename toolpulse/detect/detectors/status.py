@@ -18,6 +18,8 @@ MOSTLY: Final = 0.5
 
 class StatusDetector(FastTestDetector):
     name: ClassVar[str] = "status"
+    aspects: ClassVar[tuple[Aspect, ...]] = (Aspect.STATUS,)
+    watched_below: ClassVar[float] = WATCHED_BELOW
     forgives_blips: ClassVar[bool] = True
 
     def watched(self, view: ToolView) -> Array:

@@ -11,7 +11,7 @@ from typing import ClassVar, Final
 import numpy as np
 
 from toolpulse.baseline.counts import SEEN, Counts, counts_of, shares
-from toolpulse.baseline.polling import MANY_RECORDS, in_list
+from toolpulse.baseline.polling import DISTRIBUTED, MANY_RECORDS, in_list
 from toolpulse.detect.alarm import Alarm
 from toolpulse.detect.interface import ToolView
 from toolpulse.detect.shift_wording import ShiftDetector
@@ -19,6 +19,7 @@ from toolpulse.detect.shifts import LEAP, centre, is_prose, is_scaled, stored_as
 from toolpulse.paths import ITEM
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.bins import edge
+from toolpulse.profile.layout import Layout
 from toolpulse.profile.vocabulary import BINNED, SHAPE, WHOLE, Aspect, Field, Signal
 
 ROWS: Final = 4  # one before the step, one that may hold calls of both sides, and two after it
@@ -42,19 +43,22 @@ class StepDetector(ShiftDetector):
         types = layout.vocabulary.root("response").signals.get(Aspect.TYPE)
         if not view.polling.polled or types is None or not window[types.seen]:
             return
-        places = history.columns([types.seen]).nonzero()[0][-ROWS:]
+        places = np.arange(len(history.starts))[-ROWS:]
+        if not (latest := history.rows(places, layout.width))[:, types.seen].all():
+            places = history.columns([types.seen]).nonzero()[0][-ROWS:]
+            latest = history.rows(places, layout.width)
         if len(places) < ROWS or places[-1] != len(history.starts) - 1:
             return
-        latest = history.rows(places, layout.width)
-        testable = view.polling.repeating(layout) & view.baseline.mature & ~layout.signals_with(Aspect.VALUE)
+        rates = latest / np.maximum(latest.take(layout.seen_of, axis=1), 1e-9)
+        testable = layout.derived(_steppable)
+        for lost in np.maximum(rates[0] - rates[2:], 0):
+            testable = testable & (layout.per_signal(lost) >= LEAST_MOVED)
+        if not np.count_nonzero(testable):
+            return
+        testable &= view.polling.repeating(layout) & view.baseline.mature
         testable &= latest.take(layout.seen_cell, axis=1).all(axis=0)
         for alarm in view.alarms:
             testable[alarm.signal] = False
-        rates = latest / np.maximum(latest.take(layout.seen_of, axis=1), 1e-9)
-        for lost in np.maximum(rates[0] - rates[2:], 0):
-            testable &= layout.per_signal(lost) >= LEAST_MOVED
-        if not testable.any():
-            return
         for number in testable.nonzero()[0].tolist():
             signal = layout.signals[number]
             step = _Step(view, signal, slice(places[0] + 1), latest)
@@ -80,6 +84,11 @@ class StepDetector(ShiftDetector):
         alarm.finding.evidence["records"] = round(_records(view, view.layout.field(signal), latest[0]))
         if self.can_describe(view, alarm):
             yield alarm
+
+
+def _steppable(layout: Layout) -> Array:
+    mask: Array = layout.in_response & layout.signals_with(*DISTRIBUTED) & ~layout.signals_with(Aspect.VALUE)
+    return mask
 
 
 class _Step:

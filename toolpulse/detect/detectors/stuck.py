@@ -16,6 +16,7 @@ from toolpulse.detect.interface import CallRange, Detector, ToolView
 from toolpulse.detect.phrases import subject
 from toolpulse.profile.arrays import Array
 from toolpulse.profile.bins import BIN_OF_ONE
+from toolpulse.profile.layout import Layout
 from toolpulse.profile.vocabulary import Aspect, Signal
 
 SAME: Final = "same"
@@ -43,10 +44,10 @@ class StuckDetector(Detector):
 
     def on_calls(self, view: ToolView, call_range: CallRange) -> Iterator[Alarm]:
         layout, baseline = view.layout, view.baseline
-        steps = layout.cells_with(Aspect.NUMBER_STEP, Aspect.TEXT_STEP, Aspect.ANSWER_STEP)
-        watched = steps & layout.cells_named(SAME) & baseline.tested & (baseline.rates < WATCHED_BELOW)
+        cells = layout.derived(_repeat_cells)
+        cells = cells[(baseline.rates[cells] < WATCHED_BELOW) & baseline.tested[cells]]
         alarmed = {alarm.signal for alarm in view.alarms}
-        for cell, hits in call_range.hits(watched.nonzero()[0]):
+        for cell, hits in call_range.hits(cells):
             signal = layout.signal(cell)
             if signal.id not in alarmed and (alarm := self._follow_hits(view, call_range, signal, hits)):
                 yield alarm
@@ -95,6 +96,11 @@ class StuckDetector(Detector):
         finding.evidence = {"test": "streak", "score": round(score, 1), "threshold": SEEN_SCORE}
         finding.evidence["bursts"] = streak.repeats + 1
         return alarm
+
+
+def _repeat_cells(layout: Layout) -> Array:
+    steps = layout.cells_with(Aspect.NUMBER_STEP, Aspect.TEXT_STEP, Aspect.ANSWER_STEP)
+    return np.flatnonzero(steps & layout.cells_named(SAME))
 
 
 def _is_at_rest(view: ToolView, signal: Signal, items: Array) -> bool:

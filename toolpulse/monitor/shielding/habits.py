@@ -1,6 +1,7 @@
 """What no baseline holds of a healthy tool, and the shield needs: how it spells dates and lays out text."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Final
 
@@ -20,6 +21,7 @@ STRETCH: Final = 4 * HOUR
 MOST_DATE_FIELDS: Final = 64
 MOST_SPELLINGS: Final = 8
 DATES_PER_ANSWER: Final = 4
+LONGEST_DATE: Final = 64  # characters
 MEMORY: Final = 500  # dates
 
 
@@ -44,8 +46,8 @@ class Habits(msgspec.Struct):
     def learn_dates(self, answer: object, date_fields: list[Path]) -> None:
         for path in date_fields:
             for text in islice((v for v in values_at(answer, path) if type(v) is str), DATES_PER_ANSWER):
-                if (name := FORMATS[format_numbers([text])[0]]) in DATE_FORMATS:
-                    self._count(f"{name} {field_name(path)}", dates.spellings(text))
+                if len(text) <= LONGEST_DATE and (found := _date_spellings(text)):
+                    self._count(f"{found[0]} {field_name(path)}", found[1])
 
     def learn_text(self, text: str, text_format: str) -> None:
         found = features(text)
@@ -65,6 +67,13 @@ class Habits(msgspec.Struct):
                 counts[name] = counts.get(name, 0) + 1
         if sum(counts.values()) > MEMORY:
             self.spellings[key] = {name: count // 2 for name, count in counts.items() if count > 1}
+
+
+@lru_cache(maxsize=1024)  # a polled feed repeats its dates
+def _date_spellings(text: str) -> tuple[str, list[str]] | None:
+    """Its format and its spellings, if it is a date."""
+    name = FORMATS[format_numbers([text])[0]]
+    return (name, dates.spellings(text)) if name in DATE_FORMATS else None
 
 
 def date_fields(vocabulary: Vocabulary) -> list[Path]:

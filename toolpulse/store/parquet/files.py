@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Final
 
 import numpy as np
@@ -65,6 +66,9 @@ class Files:
         firsts = _first_days(days, now // DAY)
         if len(firsts) == 1:  # a filter would copy it
             return [self._write(table, frame, now)]
+        if (days[1:] >= days[:-1]).all():
+            cuts = pairwise([*days.searchsorted(firsts).tolist(), len(days)])
+            return [self._write(table, frame[start:stop], now) for start, stop in cuts]
         runs = np.searchsorted(firsts, days, "right")
         return [self._write(table, frame.filter(runs == run + 1), now) for run in range(len(firsts))]
 
@@ -199,14 +203,14 @@ class Files:
         return not deeply or self.read(file) is not None
 
     def _write(self, table: Table, frame: pa.Table, stored_at: float) -> DataFile:
-        # Sorted, a query for one tool skips the row groups of all the others.
-        order = ["tool", table.time] if table.has_tool else [table.time]
-        places = pc.sort_indices(frame, [(column, "ascending") for column in order]).to_numpy()
-        if (places[1:] < places[:-1]).any():  # a large commit comes sorted, and is spared the copy
-            frame = frame.take(places)
         staged = self.layout.staging / f"{uuid.uuid4().hex}.parquet"
         pq.write_table(
-            frame, staged, row_group_size=ROW_GROUP_ROWS, compression="zstd", write_page_checksum=True
+            _sorted(table, frame),
+            staged,
+            row_group_size=ROW_GROUP_ROWS,
+            compression="zstd",
+            write_page_checksum=True,
+            write_statistics=[name for name in frame.column_names if name not in table.scattered],
         )
         sync(staged)
         sync(self.layout.staging)
@@ -214,9 +218,20 @@ class Files:
         return _describe(table, frame, f"{table.name}/{day}/{staged.name}", staged.stat().st_size, stored_at)
 
 
+def _sorted(table: Table, frame: pa.Table) -> pa.Table:
+    """So that a query for one tool skips the row groups of all the others."""
+    in_order = pc.less_equal(frame[table.time][:-1], frame[table.time][1:])
+    if table.has_tool:
+        before, after = frame["tool"][:-1], frame["tool"][1:]
+        in_order = pc.if_else(pc.equal(before, after), in_order, pc.less(before, after))
+    if pc.all(in_order, skip_nulls=False).as_py():  # as the outcomes of a commit are
+        return frame
+    return frame.sort_by([(column, "ascending") for column in ["tool"] * table.has_tool + [table.time]])
+
+
 def _first_days(days: npt.NDArray[np.int64], today: float) -> list[int]:
     """The day with which each file begins. Past days expire together, as they were stored together."""
-    distinct, sizes = np.unique(days, return_counts=True)
+    distinct, sizes = (each.to_numpy() for each in pc.value_counts(days).sort(by="values").flatten())
     firsts, rows = [], math.inf
     for day, size in zip(distinct.tolist(), sizes.tolist(), strict=True):
         rows += size

@@ -24,6 +24,7 @@ class Table:
     keys: tuple[str, ...] = ()  # rows that agree on these are merged; with none, every row stands alone
     sums: tuple[str, ...] = ()
     rank: str | None = None  # columns that are neither keys nor sums come from the row highest in this
+    scattered: tuple[str, ...] = ()  # every row group has all sorts, so their ranges would skip none
 
     @property
     def has_tool(self) -> bool:
@@ -121,6 +122,7 @@ OUTCOMES: Final = Table(
     span=WINDOW,
     keys=tuple(_OUTCOME_KEY),
     sums=("calls",),
+    scattered=("side", "field", "aspect", "outcome"),
 )
 
 EXAMPLES: Final = Table(
