@@ -76,13 +76,15 @@ def prose(body: Any) -> str:
     """The start of a text, or of the strings in a JSON value that are more than a word."""
     if type(body) is str:
         return body[:SAMPLE]
-    values, texts = [body], []
+    values = [body]
     for value in values:
-        if type(value) is str:
-            if " " in value or not value.isascii():
-                texts.append(value[: SAMPLE // 4])
-        elif len(values) < MOST_VALUES and type(value) in (dict, list):
-            values += islice(value.values() if type(value) is dict else value, MOST_VALUES // 4)
+        if len(values) >= MOST_VALUES:
+            break
+        if (kind := type(value)) is dict or kind is list:
+            values += islice(value.values() if kind is dict else value, MOST_VALUES // 4)
+    texts = [
+        text[: SAMPLE // 4] for text in values if type(text) is str and (" " in text or not text.isascii())
+    ]
     return "\n".join(texts)[:SAMPLE]
 
 

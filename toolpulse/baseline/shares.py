@@ -5,10 +5,15 @@ row.
 """
 
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 
-from toolpulse.profile.arrays import Array
+from toolpulse.profile.arrays import Array, widened
+
+SPARE_COLUMNS: Final = (
+    24  # each copy of the matrix leaves a hole in memory that the next, larger one can't use
+)
 
 
 class Shares:
@@ -56,9 +61,8 @@ class Shares:
         self._bits = np.pad(self._bits, ((0, count), (0, 0)))
 
     def widen(self, width: int) -> None:
-        new_cells = np.full(width - self.width, self._bits.shape[1], np.int32)
+        new_cells = np.full(width - self.width, self._add_columns(1), np.int32)
         self._column_of = np.concatenate([self._column_of, new_cells])
-        self._bits = np.concatenate([self._bits, np.zeros((self.slots, 1), "<u2")], axis=1)
 
     def keep_cells(self, cells: Array) -> None:
         self._pack(self._bits.take(self._column_of[cells], axis=1))
@@ -67,7 +71,18 @@ class Shares:
         places: dict[bytes, int] = {}
         columns = map(np.ndarray.tobytes, np.ascontiguousarray(whole.T))
         self._column_of = np.array([places.setdefault(each, len(places)) for each in columns], np.int32)
-        self._bits = np.frombuffer(b"".join(places), "<u2").reshape(len(places), len(whole)).T.copy()
+        self._used_columns = len(places)
+        self._bits = np.zeros((len(whole), len(places) + SPARE_COLUMNS), "<u2")
+        self._bits[:, : len(places)] = (
+            np.frombuffer(b"".join(places), "<u2").reshape(len(places), len(whole)).T
+        )
+
+    def _add_columns(self, count: int) -> int:
+        """Returns the first of them. They hold zeros."""
+        first, self._used_columns = self._used_columns, self._used_columns + count
+        if self._used_columns > self._bits.shape[1]:
+            self._bits = widened(self._bits, self._used_columns + SPARE_COLUMNS)
+        return first
 
     def _separate(self, cells: Array, bits: Array | int) -> None:
         """Gives these cells copies of their columns. Those that shared one and have equal `bits` still do."""
@@ -75,8 +90,9 @@ class Shares:
             keys, copies = np.unique(
                 self._column_of[cells].astype(np.int64) << 16 | bits, return_inverse=True
             )
-            self._column_of[cells] = self._bits.shape[1] + copies
-            self._bits = np.concatenate([self._bits, self._bits.take(keys >> 16, axis=1)], axis=1)
+            first = self._add_columns(len(keys))
+            self._column_of[cells] = first + copies
+            self._bits[:, first : first + len(keys)] = self._bits.take(keys >> 16, axis=1)
 
 
 def _floats(bits: Array) -> Array:

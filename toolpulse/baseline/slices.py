@@ -13,7 +13,7 @@ import numpy as np
 from toolpulse.baseline.counts import SEEN, Counts
 from toolpulse.baseline.dimensions import Dimension, dimensions_of, key_of
 from toolpulse.calls import DAY, MINUTE, WINDOW
-from toolpulse.profile.arrays import Array
+from toolpulse.profile.arrays import Array, share_values, shared
 from toolpulse.profile.call_pattern import Membership
 from toolpulse.profile.layout import Layout
 from toolpulse.profile.profiler import Profile
@@ -52,6 +52,8 @@ class Columns(msgspec.Struct, dict=True):
 
     def __post_init__(self) -> None:
         self.layout: Layout | None = None
+        for columns in self.signals.values():
+            share_values(columns)
 
     def use(self, layout: Layout) -> None:
         if layout is self.layout:
@@ -78,7 +80,7 @@ class Columns(msgspec.Struct, dict=True):
             signal = layout.signals[number]
             for outcome, cell in ((SEEN, signal.seen), *signal.cells.items()):
                 if outcome not in columns and self.width < MOST_COLUMNS:
-                    columns[outcome], self.width = self.width, self.width + 1
+                    columns[outcome], self.width = shared(self.width), self.width + 1
                 if outcome in columns:
                     places.append(columns[outcome])
                     cells.append(cell)

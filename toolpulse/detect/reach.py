@@ -6,7 +6,8 @@ from typing import Final, NamedTuple
 
 from toolpulse.baseline.sessions import SESSIONS_TO_LEARN, SessionSample
 from toolpulse.calls import DAY, WINDOW
-from toolpulse.detect.detectors.divergence import ALARM_CHANCE, POOLS, quantiles
+from toolpulse.detect.chi_squared import quantiles
+from toolpulse.detect.detectors.divergence import ALARM_CHANCE, POOLS
 from toolpulse.detect.detectors.seldom import USUAL_FROM, SeldomDetector
 from toolpulse.detect.detectors.text import TextDetector
 from toolpulse.detect.fast_test import BLIP, NEW_SCORE, RISE_FACTOR, SEEN_SCORE, burst_weight, level, score

@@ -12,7 +12,7 @@ from toolpulse.decode.decoder import Decoder
 from toolpulse.decode.files.reader import read_files
 
 MOST_CALLS: Final = 2048  # more would outgrow the processor's cache, and cost more each
-MOST_BYTES: Final = 12 * 2**20  # parsed, they take about six times as much
+MOST_BYTES: Final = 8 * 2**20  # parsed, they take about six times as much
 COLLECT_AFTER: Final = 2_000_000  # new objects
 
 T = TypeVar("T")

@@ -95,6 +95,7 @@ class Monitor:
         self._unwritten = self._unwritten or self._prepare()
         self.store.commit(self._unwritten.frames, self._unwritten.write)
         self._unwritten = None
+        pa.system_memory_pool().release_unused()  # a commit's buffers, which the C library would keep
         self.publish_shield()
 
     def publish_shield(self) -> None:

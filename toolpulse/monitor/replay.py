@@ -45,6 +45,7 @@ def replay(
         monitor.follow_actions()
         for batch in batches(recorded(files, monitor.decoder, on_problem, on_progress)):
             called |= _take_in(monitor, batch, result)
+            batch.clear()  # or its bodies would stay while the next ones are read
             rows = monitor.changes.rows
             if rows.calls >= COMMIT_EVERY_CALLS or rows.outcomes >= COMMIT_EVERY_OUTCOMES:
                 monitor.commit()

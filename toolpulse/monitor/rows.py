@@ -119,8 +119,9 @@ def _outcomes(key: tuple[str, str], layout: Layout, parts: list[Outcomes]) -> pa
     counts = np.add.reduceat(counts[order], firsts, dtype=float) if len(firsts) else counts.astype(float)
     windows, cells = windows[order[firsts]], cells[order[firsts]]
     columns = _labels(layout, cells) | {"calls": counts, "window_start": _times(windows * float(WINDOW))}
-    constants = {"tool": key[0], "environment": key[1], "profile_version": PROFILE_VERSION}
-    return pa.table(columns | {name: pa.repeat(value, len(cells)) for name, value in constants.items()})
+    zeros = np.zeros(len(cells), np.int32)
+    columns |= {"tool": _picked([key[0]], zeros), "environment": _picked([key[1]], zeros)}
+    return pa.table(columns | {"profile_version": zeros + PROFILE_VERSION})
 
 
 def _labels(layout: Layout, cells: Array) -> dict[str, pa.Array]:
@@ -136,14 +137,18 @@ def _labels(layout: Layout, cells: Array) -> dict[str, pa.Array]:
     }
     outcomes = [bins.label(name) if type(name) is int else name for name in layout.outcomes[used].tolist()]
     owners = owners[places]
-    columns = {name: pa.array(names, pa.string()).take(owners) for name, names in by_signal.items()}
-    return columns | {"outcome": pa.array(outcomes, pa.string()).take(places)}
+    columns = {name: _picked(names, owners) for name, names in by_signal.items()}
+    return columns | {"outcome": _picked(outcomes, places)}
+
+
+def _picked(names: Sequence[str | None], places: Array) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(places, pa.array(names, pa.string()), safe=False)
 
 
 def _distinct(numbers: Array, limit: int) -> tuple[Array, Array]:
     """As `np.unique` with its inverse, without the sort."""
     is_used = np.bincount(numbers, minlength=limit) > 0
-    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[numbers]
+    return np.flatnonzero(is_used), (is_used.cumsum(dtype=np.int32) - 1)[numbers]
 
 
 @lru_cache(maxsize=1024)

@@ -25,7 +25,7 @@ from toolpulse.profile.walk import Walk
 
 PROFILE_VERSION: Final = 1  # of the bins, formats and aspects in stored rows
 MOST_CALLS_AT_ONCE: Final = 2048
-MOST_ENTRIES_AT_ONCE: Final = 1_000_000
+MOST_ENTRIES_AT_ONCE: Final = 600_000
 FIRST_CALLS_AT_ONCE: Final = 128  # a new tool's width is not known yet
 SHARE_STEPS: Final = 4096  # shares are multiples of a power of two, so that they add up exactly in any order
 

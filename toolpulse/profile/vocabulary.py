@@ -8,7 +8,6 @@ has one more cell, with the outcome None, for the calls in which it was seen at 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from functools import cache
 from typing import Final, Literal
 
 import msgspec
@@ -16,7 +15,7 @@ import numpy as np
 
 from toolpulse.calls import Call
 from toolpulse.paths import Path, Segment, render
-from toolpulse.profile.arrays import Array
+from toolpulse.profile.arrays import Array, share_values, shared
 from toolpulse.readers.learning import ToolFormat
 from toolpulse.readers.registry import JSON, READERS
 from toolpulse.redact import is_secret_key
@@ -118,12 +117,6 @@ class Signal(msgspec.Struct, array_like=True, gc=False):
     cells: dict[str | int, int] = {}
 
 
-@cache
-def _shared(number: int) -> int:
-    """One object for each number. A copy for each tool would add 5% to the monitor's memory."""
-    return number
-
-
 class Vocabulary(msgspec.Struct, dict=True):
     fields: list[Field] = []
     signals: list[Signal] = []
@@ -139,8 +132,8 @@ class Vocabulary(msgspec.Struct, dict=True):
         for signal in self.signals[1:]:
             if signal.seen != VOID:
                 self.fields[signal.field].signals[signal.aspect] = signal
-                signal.id, signal.seen = _shared(signal.id), _shared(signal.seen)
-                signal.cells.update(zip(signal.cells, map(_shared, signal.cells.values()), strict=True))
+                signal.id, signal.seen = shared(signal.id), shared(signal.seen)
+                share_values(signal.cells)
         if not self.fields:
             self.fields += [Field(number, root, (), None, 0.0) for number, root in enumerate(ROOTS)]
             self.signals.append(Signal(VOID, 0, Aspect.TRAFFIC, self._new_cell()))
@@ -198,7 +191,9 @@ class Vocabulary(msgspec.Struct, dict=True):
     def signal(self, field: Field, aspect: Aspect) -> Signal:
         signal = field.signals.get(aspect)
         if signal is None:
-            signal = field.signals[aspect] = Signal(len(self.signals), field.id, aspect, self._new_cell())
+            signal = field.signals[aspect] = Signal(
+                shared(len(self.signals)), field.id, aspect, self._new_cell()
+            )
             self.signals.append(signal)
         return signal
 
@@ -228,7 +223,7 @@ class Vocabulary(msgspec.Struct, dict=True):
                 keep[[cell for cell in signal.cells.values() if unused[cell]]] = False
         if keep.all():
             return None
-        renumbered = (np.cumsum(keep) - 1).tolist()
+        renumbered = list(map(shared, (np.cumsum(keep) - 1).tolist()))
         for signal in self.signals:
             signal.seen = renumbered[signal.seen]
             signal.cells = {name: renumbered[cell] for name, cell in signal.cells.items() if keep[cell]}
@@ -239,4 +234,4 @@ class Vocabulary(msgspec.Struct, dict=True):
     def _new_cell(self) -> int:
         self.version += 1
         self.width += 1
-        return self.width - 1
+        return shared(self.width - 1)

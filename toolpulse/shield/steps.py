@@ -71,11 +71,16 @@ def checked(line: str) -> str:
 
 
 def values_at(value: Any, path: Path) -> Iterator[Any]:
-    if not path:
-        yield value
-    else:
-        for key in _keys(value, path[0]):
-            yield from values_at(value[key], path[1:])
+    values: Iterator[Any] = iter([value])
+    for segment in path:
+        values = _members(values, segment)
+    return values
+
+
+def _members(values: Iterator[Any], segment: paths.Segment) -> Iterator[Any]:
+    if type(segment) is str:
+        return (value[segment] for value in values if type(value) is dict and segment in value)
+    return (value[key] for value in values for key in _keys(value, segment))
 
 
 def _problem(step: Step) -> str | None:

@@ -1,7 +1,6 @@
 """KL divergence of the latest windows from the baseline. It only warns."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import ClassVar, Final, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from toolpulse.baseline.movement import persistence_effect
 from toolpulse.baseline.polling import DISTRIBUTED
 from toolpulse.calls import DAY, HOUR, WINDOW
 from toolpulse.detect.alarm import Alarm
+from toolpulse.detect.chi_squared import MOST_DEGREES, quantiles
 from toolpulse.detect.fast_test import RISE_FACTOR, level
 from toolpulse.detect.interface import ToolView
 from toolpulse.detect.shift_wording import ShiftDetector
@@ -29,7 +29,6 @@ PEAK_FACTOR: Final = 2.0
 PEAK_BUCKET: Final = 6 * HOUR
 PEAK_LAG: Final = 12 * HOUR  # so that a slow drift can't raise its own threshold
 PEAK_MEMORY: Final = 15 * DAY
-MOST_DEGREES: Final = 256
 
 
 class Pool(NamedTuple):
@@ -218,12 +217,3 @@ def _log_ratios(signal: Signal, pool: Pool) -> Array:
     )
     ratios: Array = np.log((sample / sample.sum() + SMOOTHING) / (usual / usual.sum() + SMOOTHING))
     return ratios
-
-
-@cache
-def quantiles(chance: float) -> Array:
-    """The χ² that is exceeded with this chance, by degrees of freedom."""
-    from scipy.special import chdtri  # slow to load, and most commands never get here
-
-    values: Array = chdtri(np.maximum(np.arange(MOST_DEGREES + 1), 1), chance)
-    return values

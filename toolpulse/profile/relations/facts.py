@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Final
 
 from toolpulse.calls import Call
@@ -35,6 +35,10 @@ class Facts:
         return arguments_of(self.call)
 
     @cached_property
+    def sorted_arguments(self) -> list[tuple[Path, Any]]:
+        return sorted(self.arguments.items(), key=lambda item: str(item[0]))
+
+    @cached_property
     def whole_arguments(self) -> set[float]:
         """The arguments that could be a number of items."""
         numbers = map(number_of, self.arguments.values())
@@ -65,14 +69,14 @@ class Facts:
 
     def lists(self, path: Path) -> list[list[Any]]:
         """A field's values, for each of the innermost lists that hold it."""
-        outer, inner = list_of(path), path[len(list_of(path)) + 1 :]
+        outer = list_of(path)
         lists = self.values(outer)
         if len(lists) == 1:
             return [self.values(path)]
         found = []
         for each in lists[:MOST_LISTS]:
             nodes = [each]
-            for segment in (ITEM, *inner):
+            for segment in (ITEM, *path[len(outer) + 1 :]):
                 nodes = self._step(nodes, segment)
             found.append(nodes)
         return found
@@ -133,6 +137,7 @@ def has_all(quantities: Quantities, values: list[Any]) -> bool:
     return quantities.count(None) == values.count(None)
 
 
+@lru_cache(maxsize=4096)
 def record_of(path: Path) -> Path:
     """The innermost item of a list or a map that holds the field, or else the whole answer."""
     places = [at for at, segment in enumerate(path) if segment in (ITEM, ANY_KEY)]

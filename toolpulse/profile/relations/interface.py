@@ -35,7 +35,7 @@ class Relation(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"{self.kind}({', '.join(terms)})"
 
     def applies_to(self, facts: Facts) -> bool:
-        return all(
+        return not self.when or all(
             value in (given := spelled(facts.arguments.get(argument)), hashed(given))
             for argument, value in self.when
         )

@@ -41,8 +41,7 @@ class Follows(Kind):
         if (answer := _substance(facts)) is None:
             return None
         # The first page often has no offset, so an argument that is left out is one more value.
-        others = [item for item in facts.arguments.items() if item[0] != relation.argument]
-        request = checksum(sorted(others, key=lambda item: str(item[0]))) >> 8
+        request = checksum([item for item in facts.sorted_arguments if item[0] != relation.argument]) >> 8
         asked = checksum(facts.arguments.get(relation.argument or ())) & 0xFF
         earlier = memory.pop(request, None)
         memory[request] = answer << 8 | asked

@@ -3,6 +3,7 @@
 import re
 from calendar import month_abbr, month_name, timegm
 from datetime import UTC, date, datetime
+from functools import lru_cache
 from math import isfinite
 from typing import Any, Final
 from zlib import crc32
@@ -12,6 +13,8 @@ import msgspec
 from toolpulse.calls import HOUR, MINUTE
 
 LONGEST_TIME: Final = 48  # characters
+LONGEST_NUMBER: Final = 56
+REMEMBERED_TEXTS: Final = 4096  # each is read by several relations, and a polled one again and again
 EPOCH_RANGE: Final = (1e9, 4e9)  # seconds, from 2001 to 2096
 EPOCH_UNITS: Final = (1, 1e3, 1e6, 1e9)
 
@@ -49,10 +52,15 @@ def number_of(value: Any) -> float | None:
         return value if -1e30 < value < 1e30 else None
     if kind is float:
         return value if isfinite(value) else None
-    if kind is str and _NUMBER.fullmatch(value):
-        digits = value.translate(_DECORATION)
-        return float(digits) if "." in digits else int(digits)
-    return None
+    return _number_in(value) if kind is str and len(value) <= LONGEST_NUMBER else None
+
+
+@lru_cache(maxsize=REMEMBERED_TEXTS)
+def _number_in(text: str) -> float | None:
+    if not _NUMBER.fullmatch(text):
+        return None
+    digits = text.translate(_DECORATION)
+    return float(digits) if "." in digits else int(digits)
 
 
 def dates_in(text: str) -> set[date]:
@@ -78,8 +86,11 @@ def is_day(value: Any) -> bool:
 
 def times_of(values: list[Any], now: float) -> list[float | None]:
     """In epoch seconds, and in UTC where no zone is given. Day and month are read in the likelier order."""
-    readings = [_times(value) for value in values]
-    if all(len(times) < 2 for times in readings):
+    readings = [
+        _times_in(value) if type(value) is str and len(value) <= LONGEST_NUMBER else _times(value)
+        for value in values
+    ]
+    if max(map(len, readings), default=0) < 2:
         return [times[0] if times else None for times in readings]
     orders = [[times[end] if times else None for times in readings] for end in (0, -1)]
     return min(orders, key=lambda times: _extent([time for time in times if time is not None], now))
@@ -108,6 +119,9 @@ def _times(value: Any) -> list[float]:
         )
         seconds = hours * HOUR + int(minute) * MINUTE + int(second or 0) - offset
     return [timegm(day.timetuple()) + seconds for day in days_of(value)]
+
+
+_times_in = lru_cache(maxsize=REMEMBERED_TEXTS)(_times)
 
 
 def _epoch(value: Any) -> float | None:

@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from itertools import pairwise
 from typing import Final
 
 import numpy as np
@@ -22,7 +21,7 @@ from toolpulse.store.layout import OWNER_ONLY_FOLDER, Layout, sync
 from toolpulse.store.locks import files_lock
 from toolpulse.store.parquet import catalog
 from toolpulse.store.parquet.catalog import DataFile
-from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, Table
+from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, TEXT, Table
 from toolpulse.store.sqlite import counters
 from toolpulse.store.state import transaction
 from toolpulse.store.views import changes, database
@@ -58,7 +57,7 @@ class Files:
 
     def stage(self, table: Table, frame: pa.Table) -> list[DataFile]:
         """Writes the frame out of the views' sight, in a file for each day or each run of small past days."""
-        frame = table.conform(frame)
+        frame = table.conform(frame, keep_dictionaries=True)
         if frame[table.time].null_count:
             raise ValueError(f"Every row of {table.name} needs its {table.time}")
         now = time.time()
@@ -66,9 +65,6 @@ class Files:
         firsts = _first_days(days, now // DAY)
         if len(firsts) == 1:  # a filter would copy it
             return [self._write(table, frame, now)]
-        if (days[1:] >= days[:-1]).all():
-            cuts = pairwise([*days.searchsorted(firsts).tolist(), len(days)])
-            return [self._write(table, frame[start:stop], now) for start, stop in cuts]
         runs = np.searchsorted(firsts, days, "right")
         return [self._write(table, frame.filter(runs == run + 1), now) for run in range(len(firsts))]
 
@@ -204,29 +200,32 @@ class Files:
 
     def _write(self, table: Table, frame: pa.Table, stored_at: float) -> DataFile:
         staged = self.layout.staging / f"{uuid.uuid4().hex}.parquet"
-        pq.write_table(
-            _sorted(table, frame),
-            staged,
-            row_group_size=ROW_GROUP_ROWS,
-            compression="zstd",
-            write_page_checksum=True,
-            write_statistics=[name for name in frame.column_names if name not in table.scattered],
-        )
+        schema, weight = table.schema.with_metadata(frame.schema.metadata or {}), 0
+        ranged = [name for name in schema.names if name not in table.scattered]
+        options = {"compression": "zstd", "write_page_checksum": True, "write_statistics": ranged}
+        with pq.ParquetWriter(staged, schema, **options) as writer:
+            # Dictionaries are spelled out a row group at a time, since that takes several times the memory.
+            for start in range(0, len(frame := _sorted(table, frame)), ROW_GROUP_ROWS):
+                writer.write_table(rows := table.conform(frame.slice(start, ROW_GROUP_ROWS)))
+                weight += rows.nbytes
         sync(staged)
         sync(self.layout.staging)
         day = datetime.fromtimestamp(pc.min(frame[table.time]).value // MICROSECONDS, UTC).date()
-        return _describe(table, frame, f"{table.name}/{day}/{staged.name}", staged.stat().st_size, stored_at)
+        path = f"{table.name}/{day}/{staged.name}"
+        return _describe(table, frame, path, staged.stat().st_size, stored_at)._replace(weight=weight)
 
 
 def _sorted(table: Table, frame: pa.Table) -> pa.Table:
     """So that a query for one tool skips the row groups of all the others."""
     in_order = pc.less_equal(frame[table.time][:-1], frame[table.time][1:])
     if table.has_tool:
-        before, after = frame["tool"][:-1], frame["tool"][1:]
+        tools = frame["tool"].cast(TEXT)
+        before, after = tools[:-1], tools[1:]
         in_order = pc.if_else(pc.equal(before, after), in_order, pc.less(before, after))
     if pc.all(in_order, skip_nulls=False).as_py():  # as the outcomes of a commit are
         return frame
-    return frame.sort_by([(column, "ascending") for column in ["tool"] * table.has_tool + [table.time]])
+    order = ["tool"] * table.has_tool + [table.time]
+    return table.conform(frame).sort_by([(column, "ascending") for column in order])
 
 
 def _first_days(days: npt.NDArray[np.int64], today: float) -> list[int]:

@@ -30,17 +30,21 @@ class Table:
     def has_tool(self) -> bool:
         return "tool" in self.schema.names
 
-    def conform(self, frame: pa.Table) -> pa.Table:
+    def conform(self, frame: pa.Table, *, keep_dictionaries: bool = False) -> pa.Table:
         """The frame with this table's column order and types. Columns that it lacks are null."""
         if unknown := set(frame.column_names) - set(self.schema.names):
             raise ValueError(f"The table {self.name} has no column {', '.join(sorted(unknown))}")
+        kept = {each.name: each for each in frame.schema if pa.types.is_dictionary(each.type)}
+        schema = (
+            pa.schema(kept.get(each.name, each) for each in self.schema) if keep_dictionaries else self.schema
+        )
         columns = [
             frame[column.name].cast(column.type)
             if column.name in frame.column_names
             else pa.nulls(frame.num_rows, column.type)
-            for column in self.schema
+            for column in schema
         ]
-        return pa.Table.from_arrays(columns, schema=self.schema)
+        return pa.Table.from_arrays(columns, schema=schema)
 
     def merge(self, frame: pa.Table) -> pa.Table:
         """Fewer rows that read the same through the views."""
