@@ -11,6 +11,7 @@ from zlib import crc32
 HEAD: Final = 16_000  # the characters that are searched, at the start and at the end of a text
 TAIL: Final = 2_000
 SAMPLE: Final = 2_000  # characters whose look is judged
+SAMPLE_PER_VALUE: Final = SAMPLE // 4
 MOST_VALUES: Final = 200  # of a JSON answer, to draw that sample from
 FEWEST_LETTERS: Final = 8
 SCRIPT_SHARE: Final = 0.3  # of the letters, since ids and addresses are Latin in any language
@@ -78,12 +79,14 @@ def prose(body: Any) -> str:
         return body[:SAMPLE]
     values = [body]
     for value in values:
-        if len(values) >= MOST_VALUES:
-            break
-        if (kind := type(value)) is dict or kind is list:
-            values += islice(value.values() if kind is dict else value, MOST_VALUES // 4)
+        if type(value) is dict or type(value) is list:
+            if len(values) >= MOST_VALUES:
+                break
+            values += islice(value.values() if type(value) is dict else value, MOST_VALUES // 4)
     texts = [
-        text[: SAMPLE // 4] for text in values if type(text) is str and (" " in text or not text.isascii())
+        text[:SAMPLE_PER_VALUE]
+        for text in values
+        if type(text) is str and (" " in text or not text.isascii())
     ]
     return "\n".join(texts)[:SAMPLE]
 

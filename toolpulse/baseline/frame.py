@@ -22,6 +22,8 @@ _FRAME: Final = (*SHAPE, Aspect.TEXT_FORMAT, Aspect.TEXT_TYPE, Aspect.MEDIA_TYPE
 
 def left_out(layout: Layout, counts: Array, mature: Array) -> Array:
     """A mask over signals. `counts` are the baseline's, and `mature` the signals that could be tested."""
+    if not layout.rows and not layout.vocabulary.reader:
+        return np.zeros(len(mature), bool)
     frame = _Frame(layout, counts, mature)
     for row in layout.rows:
         frame.row(row)

@@ -48,6 +48,7 @@ class History:
         self._shares = Shares([row.shares for row in rows], SPARE_ROWS)
         self._totals: Array = self.rows(EVERY_ROW, 1).sum(axis=0)  # replaced, never changed in place
         self._touched: set[float] = set()
+        self._busiest = (0.0, 0.0)  # a length of time, and no fewer calls than any stretch that long has had
 
     @property
     def ends(self) -> Array:
@@ -93,17 +94,20 @@ class History:
         self._shares.write(self._slots[index], counts / self.calls[index])
         self._totals = totals + self._row(index)
         self._touched.add(start)
+        self._note_calls(calls)
 
     def age(self, now: float, on_leaving: Callable[[int], None]) -> None:
         """Merge old windows into hours, and drop what has left the baseline, after saying how many rows."""
-        while len(recent := (self.spans == WINDOW).nonzero()[0]) > 1:
-            oldest = int(recent[0])
-            if len(recent) <= RECENT_WINDOWS and not (
-                now - self.starts[oldest] > RECENT_AGE and self.calls[recent[1:]].sum() >= RECENT_CALLS
+        recent = (self.spans == WINDOW).nonzero()[0]
+        calls, rows = self.calls[recent].tolist(), len(self.calls)
+        for merged, oldest in enumerate(recent[:-1].tolist()):
+            oldest -= rows - len(self.calls)
+            if len(recent) - merged <= RECENT_WINDOWS and not (
+                sum(calls[merged + 1 :]) >= RECENT_CALLS and now - self.starts[oldest] > RECENT_AGE
             ):
                 break
             self._merge_into_hour(oldest)
-        leaving, later_calls = 0, self.calls.sum()
+        leaving, later_calls = 0, np.add.reduce(self.calls)
         while leaving < len(self.starts):
             later_calls -= self.calls[leaving]
             if now - self.starts[leaving] <= (
@@ -148,9 +152,13 @@ class History:
 
     def seen_over(self, cells: Array, seconds: float) -> Array:
         """For each cell: whether so long lies between the start of its first row and the end of its last."""
-        lasting: Array = self._totals[cells] > self._most_calls_within(
-            seconds
-        )  # which spares most cells a look at their rows
+        # More calls than any such time has had, which spares most cells a look at their rows.
+        totals, (known_for, most_calls) = self._totals[cells], self._busiest
+        lasting: Array = totals > most_calls
+        if known_for == seconds and np.count_nonzero(lasting) == len(lasting):
+            return lasting
+        self._busiest = seconds, self._most_calls_within(seconds)
+        lasting = totals > self._busiest[1]
         if len(unsure := (~lasting).nonzero()[0]):
             seen = self.columns(cells[unsure]) > 0
             first, last = seen.argmax(axis=0), len(seen) - 1 - seen[::-1].argmax(axis=0)
@@ -163,11 +171,12 @@ class History:
         days = np.arange(ceil((end - known_until) / DAY), (start - known_from) // DAY + 1) * DAY
         if not len(days):
             return float(self.calls.sum() * (end - start) / (known_until - known_from))
-        times = np.concatenate([end - days, start - days])
+        times = np.subtract.outer((end, start), days)
         rows = self.starts.searchsorted(times, "right") - 1
-        to_come = np.maximum(1 - (times - self.starts[rows]) / self.spans[rows], 0)
-        earlier = self.calls.cumsum()[rows] - to_come * self.calls[rows]
-        return float(earlier[: len(days)].sum() - earlier[len(days) :].sum()) / len(days)
+        starts, spans, calls = self._table.take(rows, axis=1)
+        earlier = self.calls.cumsum()[rows] - np.maximum(1 - (times - starts) / spans, 0) * calls
+        until_end, until_start = np.add.reduce(earlier, axis=1).tolist()
+        return float(until_end - until_start) / len(days)
 
     def idle_since(self, time: float) -> float | None:
         """Where the window before that of `time` had no call: the end of the last one that had."""
@@ -228,6 +237,11 @@ class History:
         else:
             self.starts[index], self.spans[index] = hour, HOUR
             self._touched.update((start, hour))
+            self._note_calls(float(self.calls[index]))
+
+    def _note_calls(self, calls: float) -> None:
+        """They have come or moved, perhaps into the busiest stretch."""
+        self._busiest = self._busiest[0], self._busiest[1] + calls
 
     def _drop(self, first: int, stop: int) -> None:
         for index in range(first, stop):

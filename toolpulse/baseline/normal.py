@@ -27,8 +27,8 @@ class Baseline:
             float(history.starts[-1] + history.spans[-1] - history.starts[0]) if len(history.starts) else 0.0
         )
         self.mature: Array = self.counts[layout.seen_cell] >= CALLS_TO_LEARN - 0.5
-        if self.mature.any():
-            self.mature[self.mature.copy()] = history.seen_over(layout.seen_cell[self.mature], TIME_TO_LEARN)
+        if len(enough := self.mature.nonzero()[0]):
+            self.mature[enough] = history.seen_over(layout.seen_cell[enough], TIME_TO_LEARN)
         self.left_out = left_out(layout, self.counts, self.mature)
         self.mature &= ~self.left_out
         self.pinned = np.zeros(len(layout.signals), bool)

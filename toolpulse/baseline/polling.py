@@ -45,14 +45,14 @@ class Polling(msgspec.Struct):
 
     def repeating(self, layout: Layout) -> Array:
         """A mask over signals: those whose calls show the same records again and again."""
-        mask: Array = layout.in_response & layout.signals_with(*DISTRIBUTED) & self.polled
+        mask: Array = layout.derived(_of_answers) & self.polled
         if self.fresh:
             mask[list(self.fresh)] = False
         return mask
 
     def _measure(self, baseline: Baseline, history: History) -> None:
         layout = baseline.layout
-        answers = layout.in_response & layout.signals_with(*DISTRIBUTED)
+        answers = layout.derived(_of_answers)
         shown = (history.totals(layout.width) > 0) & layout.is_outcome
         varying = answers & (layout.per_signal(shown) > 1)
         rows = min(len(history.starts), MOST_ROWS)
@@ -75,6 +75,11 @@ class Polling(msgspec.Struct):
             signal = layout.signals[number]
             fresh[number] = not in_list(layout.field(signal)) and jitters(baseline, signal)
         self.fresh = set(np.flatnonzero(fresh).tolist())
+
+
+def _of_answers(layout: Layout) -> Array:
+    mask: Array = layout.in_response & layout.signals_with(*DISTRIBUTED)
+    return mask
 
 
 def _differences(layout: Layout, history: History, wanted: Array) -> Array:

@@ -67,7 +67,7 @@ class SessionSample(msgspec.Struct):
                     membership.request,
                 )
                 self._begin(session := Session(time, time + length, *who))
-                going = self._latest_by_caller()
+                going = self._latest_by_caller() if position + 1 < stop else going
             if session.calls >= MOST_CALLS:
                 continue
             reply = profile.replies[position]

@@ -232,7 +232,7 @@ class FastTestDetector(Detector):
         up_from = self._level(view, signal)
         results = [_judge(series, first, 0.0, up_from) for first in _suffixes(series)]
         if any(result.score >= result.threshold for result in results):
-            windows = np.unique([entry.time // WINDOW * WINDOW for entry in series.entries])
+            windows = np.array(sorted({entry.time // WINDOW * WINDOW for entry in series.entries}))
             floor = other_normal_rate(view, signal, outcome, windows)
             forgiving = self.forgives_blips or series.usual_hits > 0
             results = [

@@ -217,7 +217,8 @@ def _rises(hits: Array) -> Iterator[int]:
         count += share
         if share and size >= FEWEST_HITS and count >= LEAST_SHARE * size:
             usual_hits, earlier = max(total - count, 0.0), len(hits) - size
-            risen = count / size >= level(usual_hits / earlier, RISE_FACTOR)
+            now, usual = count / size, usual_hits / earlier
+            risen = now > usual and now >= level(usual, RISE_FACTOR)
             if risen and score(count, size, usual_hits, earlier) >= NEW_SCORE:
                 yield size
 

@@ -56,10 +56,11 @@ def of_calls(
     """For one of the profile's `call_ranges`, once it has been tested."""
     cells = _unusual_cells(view)
     found: list[list[str]] = [[] for _ in range(start, stop)]
-    rows, positions = np.nonzero(profile.counts[cells, start:stop])
-    names = {row: _of_cell(view.layout, int(cells[row])) for row in set(rows.tolist())}
-    for row, position in zip(rows.tolist(), positions.tolist(), strict=True):
-        found[position].append(names[row])
+    positions, rows = (profile.counts.T[start:stop].take(cells, axis=1) > 0).nonzero()
+    shown = cells[rows].tolist()
+    names = {cell: _of_cell(view.layout, cell) for cell in set(shown)}
+    for cell, position in zip(shown, positions.tolist(), strict=True):
+        found[position].append(names[cell])
     for alarm in filter(is_usual_elsewhere, view.alarms):
         if alarm.scope and (cell := _cell(view.layout, alarm)) is not None:
             hits = profile.counts[cell, start:stop].nonzero()[0].tolist()
@@ -101,23 +102,25 @@ def _of_cell(layout: Layout, cell: int) -> str:
 
 def _unusual_cells(view: ToolView) -> Array:
     layout, baseline = view.layout, view.baseline
-    signed, always, values = layout.derived(_signed_cells)
-    seen = baseline.counts[layout.seen_of[signed]]
-    below = np.where(
-        values, enums.WATCHED_BELOW, np.where(seen < LARGE_BASELINE, MINORITY, shape.WATCHED_BELOW)
-    )
+    signed, seen_cells, always, among_few, among_many = layout.derived(_signed_cells)
+    seen = baseline.counts[seen_cells]
+    below = np.where(seen < LARGE_BASELINE, among_few, among_many)
     unusual: Array = signed[((baseline.rates[signed] < below) & (seen > 0)) | always]
     alarmed = [cell for alarm in view.alarms if (cell := _cell(layout, alarm)) is not None]
     return np.union1d(unusual, alarmed) if alarmed else unusual
 
 
-def _signed_cells(layout: Layout) -> tuple[Array, Array, Array]:
-    """The cells that may be signs, and masks of those among them that always are, and that are enum
-    values."""
+def _signed_cells(layout: Layout) -> tuple[Array, ...]:
+    """The cells that may be signs, with their cells for sightings, and whether they always are signs.
+
+    Then the rates below which they are unusual, in a small baseline and in a large one.
+    """
     signed = np.flatnonzero(
         layout.is_outcome & ~layout.cells_with(*_UNSIGNED) & ~layout.cells_named("present")
     )
-    return signed, layout.cells_named(YES)[signed], layout.cells_with(Aspect.VALUE)[signed]
+    values = layout.cells_with(Aspect.VALUE)[signed]
+    rates = (np.where(values, enums.WATCHED_BELOW, rate) for rate in (MINORITY, shape.WATCHED_BELOW))
+    return signed, layout.seen_of[signed], layout.cells_named(YES)[signed], *rates
 
 
 def _usual_marks(view: ToolView, detectors: Mapping[str, Detector]) -> list[str]:

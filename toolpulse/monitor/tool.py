@@ -232,9 +232,10 @@ class Tool:
         starts = np.flatnonzero(np.diff(windows[order], prepend=-np.inf))
         in_order = bool((np.diff(windows) >= 0).all())
         by_cell = profile.counts.T if in_order else profile.counts.T[order]
-        counts = np.array(
-            [by_cell[start:stop].sum(axis=0) for start, stop in pairwise([*starts, len(order)])]
-        )
+        counts = by_cell[starts]
+        for sums, (start, stop) in zip(counts, pairwise([*starts.tolist(), len(order)]), strict=True):
+            if stop > start + 1:
+                by_cell[start:stop].sum(axis=0, out=sums)
         rows.add_outcomes(self.key, profile.layout, windows[order[starts]], counts)
         by_call = [
             [call.skipped is not None for call in profile.calls],

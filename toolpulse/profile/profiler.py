@@ -218,13 +218,14 @@ def _weigh(items: Array, layout: Layout) -> Array:
     calls, width, signals = items.shape[1], layout.width, len(layout.signals)
     entries = items.T.reshape(-1)
     places = (entries > 0).nonzero()[0]
-    call, cell = np.divmod(places, width)
-    counts = np.zeros_like(entries)
-    counts[places] = 1
-    counts[places - cell + layout.seen_of[cell]] = 1
+    call = places // width
+    cell = places - call * width
+    counts = np.minimum(entries, 1)
+    counts[places + (layout.seen_of - np.arange(width))[cell]] = 1
     binned = layout.binned[cell].nonzero()[0]
     places, groups = places[binned], call[binned] * signals + layout.signal_of[cell[binned]]
-    shares = entries[places] / np.bincount(groups, entries[places]).astype(np.float32)[groups]
+    shares = entries[places]
+    shares /= np.bincount(groups, shares)[groups].astype(np.float32)
     counts[places] = np.round(shares * SHARE_STEPS) / SHARE_STEPS
     return counts.reshape(calls, width).T
 

@@ -44,10 +44,8 @@ class WindowSchema:
         cells = layout.schema_cells[self.side]
         fresh = shown = cells[sums[cells] > 0]
         if len(self._covered):
-            fresh, shown = (
-                np.setdiff1d(shown, self._covered, assume_unique=True),
-                np.union1d(shown, self._covered),
-            )
+            fresh = np.setdiff1d(shown, self._covered, assume_unique=True)
+            shown = np.union1d(shown, self._covered)
         if len(fresh):
             self._covered, key = shown, shown.tobytes()
             # Absence isn't counted before a field is first seen, so there the cells don't tell all.

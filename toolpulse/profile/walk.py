@@ -96,7 +96,8 @@ class Walk:
         keys: set[str] = set().union(*objects)
         objects = objects_without_secrets(objects, keys, hide)
         learning = not field.folded and (
-            not keys.issubset(field.children) or max(map(len, objects)) > field.widest
+            not keys <= field.children.keys()
+            or (len(keys) > field.widest and max(map(len, objects)) > field.widest)
         )
         admission = Admission({}, 0 if field.folded else len(objects), {})
         if learning:

@@ -29,7 +29,7 @@ _SEPARATOR = re.compile(r"\s*+(?:[-=*_─]{3,}+\s*+)?")
 
 def label_of(line: str) -> tuple[str, str] | None:
     """The label and the value."""
-    found = _LINE.match(line)
+    found = (":" in line or "\uff1a" in line) and _LINE.match(line)
     return (_ITEM_NUMBER.sub("", found[1]), line[found.end() :].strip()) if found else None
 
 

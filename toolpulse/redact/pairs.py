@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
-from operator import methodcaller
+from itertools import chain, repeat
 from typing import Any, Final, Literal, NamedTuple
 
 from toolpulse.redact.names import MAX_KEY_TEXT, is_secret_key, names_secret, stems_in, words_of
@@ -13,6 +12,7 @@ from toolpulse.redact.passwords import password_spans
 MOST_ARGUMENTS: Final = 200
 MOST_ROWS: Final = 16  # more than an example shows
 FEW_TEXTS: Final = 4
+MANY_KEYS: Final = 200
 REMEMBERED_LENGTH: Final = 1500  # of all the keys of an object
 
 # A "name" speaks for all of its object but the "details". A "hint" speaks only for a "value".
@@ -141,7 +141,9 @@ def objects_without_secrets(
     objects: list[dict[str, Any]], keys: Collection[str], hide: Callable[[str], str]
 ) -> list[dict[str, Any]]:
     """Many like objects at once, which have these keys between them. The originals stay as they are."""
-    if not any(_any_names_secret(map(methodcaller("get", key), objects)) for key in naming_keys(keys)):
+    if len(keys) > MANY_KEYS and not _any_names_secret(chain.from_iterable(map(dict.values, objects))):
+        return objects  # maps, whose keys are each new, and slow to judge
+    if not any(_any_names_secret(map(dict.get, objects, repeat(key))) for key in naming_keys(keys)):
         return objects
     return [
         entry | {key: _hidden(entry[key], hide) for key in secret}

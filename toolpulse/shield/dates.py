@@ -65,7 +65,9 @@ def spellings(value: Any) -> list[str]:
     if found := _ISO.fullmatch(value):
         clock = f"{found['gap']}hh:mm{':ss' * bool(found['second'])}" if found["gap"] else ""
         fraction = "." + "f" * len(found["fraction"]) if found["fraction"] else ""
-        zone = re.sub(r"[+-]\d\d(:?)\d\d", r"+hh\1mm", found["zone"] or "")
+        zone = found["zone"] or ""
+        if zone.startswith(("+", "-")):
+            zone = "+hh:mm" if ":" in zone else "+hhmm"
         return [f"YYYY-MM-DD{clock}{fraction}{found['space'] or ''}{zone}"]
     return [day + time for day in _DAYS for time in _TIMES if _read(value, day + time)]
 

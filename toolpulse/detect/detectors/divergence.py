@@ -54,13 +54,19 @@ class DivergenceDetector(ShiftDetector):
 
     def on_close(self, view: ToolView, window: Array, time: float) -> Iterator[Alarm]:
         layout, self.divergence, self.score = view.layout, 0.0, 0.0
+        testable = (
+            layout.signals_with(*DISTRIBUTED)
+            & ~view.polling.repeating(layout)
+            & (window[layout.seen_cell] > 0)
+        )
+        if not np.count_nonzero(testable):
+            return
         totals = view.history.totals(layout.width)
-        testable = layout.signals_with(*DISTRIBUTED) & (window[layout.seen_cell] > 0)
-        testable &= (totals[layout.seen_cell] > FEWEST_BASELINE_CALLS) & ~view.polling.repeating(layout)
+        testable &= totals[layout.seen_cell] > FEWEST_BASELINE_CALLS
         for alarm in view.alarms:
             testable[alarm.signal] = False
         testable &= layout.per_signal((totals > 0) & layout.is_outcome) > 1  # one outcome can't diverge
-        if not testable.any():
+        if not np.count_nonzero(testable):
             return
         for signal, pools in _notable_pools(view, testable, totals):
             if (found := self._test(view, window, time, signal, pools)) and self.can_describe(view, found):
@@ -136,7 +142,7 @@ def _notable_pools(view: ToolView, testable: Array, totals: Array) -> Iterator[t
     layout, history = view.layout, view.history
     cells = layout.by_signal[(testable[layout.signal_of] & (totals > 0))[layout.by_signal]]
     is_outcome = layout.is_outcome[cells]
-    seen, owner = (~is_outcome).nonzero()[0], (~is_outcome).cumsum() - 1  # by signal, and by cell
+    seen, owner = (is_seen := ~is_outcome).nonzero()[0], is_seen.cumsum() - 1  # by signal, and by cell
     numbers = layout.signal_of[cells[seen]]
     recent = (history.spans == WINDOW).nonzero()[0]
     lengths = np.array(sorted({min(length, len(recent)) for length in POOLS}))
@@ -152,11 +158,13 @@ def _notable_pools(view: ToolView, testable: Array, totals: Array) -> Iterator[t
     terms = p * np.log((p + 1e-12) / ((1 - mixing) * q + mixing * p + 1e-12))
     divergence = np.add.reduceat(terms, seen, axis=1)
     notable = (usual_calls >= FEWEST_BASELINE_CALLS) & (divergence > LEAST_DIVERGENCE / PEAK_FACTOR)
-    if not notable.any():
+    if not np.count_nonzero(notable):
         return
     present = np.add.reduceat((p > 0) | (q > SMOOTHING), seen, axis=1, dtype=np.intp)
     degrees = np.minimum(np.maximum(present - 1, 1), MOST_DEGREES)
     noise = (1 / calls + 1 / usual_calls) / 2
+    if not np.count_nonzero(notable & (divergence > quantiles(NOTABLE_CHANCE)[degrees] * noise)):
+        return  # bursts can only add to the noise, and are slow to weigh
     if burst_size.max() > 1:
         noise *= 1 + view.baseline.rho[numbers] * np.maximum(np.minimum(burst_size[:, None], calls) - 1, 0)
     notable &= divergence > quantiles(NOTABLE_CHANCE)[degrees] * noise

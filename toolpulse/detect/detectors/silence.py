@@ -34,10 +34,12 @@ class SilenceDetector(Detector):
         normal = not self.interrupted and (not self.raised or first - view.first_seen < FIRST_WEEK)
         if self.last_call and normal and first - self.last_call > WINDOW:
             day = int(first // DAY)
-            self.gaps = {when: gap for when, gap in self.gaps.items() if (day - when) * DAY < GAP_MEMORY}
+            if (day - min(self.gaps, default=day)) * DAY >= GAP_MEMORY:
+                self.gaps = {when: gap for when, gap in self.gaps.items() if (day - when) * DAY < GAP_MEMORY}
             self.gaps[day] = max(self.gaps.get(day, 0.0), first - self.last_call)
             if view.baseline.span >= DAY:  # before that, nothing is known of this time of day
-                self.pauses = {when: pause for when, pause in self.pauses.items() if when in self.gaps}
+                for forgotten in self.pauses.keys() - self.gaps.keys():
+                    del self.pauses[forgotten]
                 gaps, due = self.pauses.get(day, (0, 0.0))
                 self.pauses[day] = (gaps + 1, due + view.history.expected_calls(self.last_call, first))
         self.last_call, self.raised, self.interrupted = float(times[-1]), False, False
@@ -52,9 +54,10 @@ class SilenceDetector(Detector):
         if self.raised or not len(history.starts) or view.last_call - history.starts[0] < TIME_TO_LEARN:
             return
         longest = max(self.gaps.values(), default=0.0)
+        if (earliest := max(since, self.last_call + max(SHORTEST_SILENCE, GAP_FACTOR * longest))) >= until:
+            return
         gaps, due = (sum(pause[part] for pause in self.pauses.values()) for part in (0, 1))
         needed = max(EXPECTED_CALLS, EXPECTED_SESSIONS * due / (gaps + GAPS_FOR_A_HABIT))
-        earliest = max(since, self.last_call + max(SHORTEST_SILENCE, GAP_FACTOR * longest))
         for time in range(
             int(earliest // WINDOW + 1) * WINDOW, int(min(until, earliest + LONGEST_SILENCE)) + 1, WINDOW
         ):

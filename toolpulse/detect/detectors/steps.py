@@ -43,20 +43,22 @@ class StepDetector(ShiftDetector):
         types = layout.vocabulary.root("response").signals.get(Aspect.TYPE)
         if not view.polling.polled or types is None or not window[types.seen]:
             return
-        places = np.arange(len(history.starts))[-ROWS:]
-        if not (latest := history.rows(places, layout.width))[:, types.seen].all():
+        places = np.arange(max(len(history.starts) - ROWS, 0), len(history.starts))
+        latest = history.rows(places, layout.width)
+        if np.count_nonzero(latest[:, types.seen]) < ROWS:
             places = history.columns([types.seen]).nonzero()[0][-ROWS:]
+            if len(places) < ROWS or places[-1] != len(history.starts) - 1:
+                return
             latest = history.rows(places, layout.width)
-        if len(places) < ROWS or places[-1] != len(history.starts) - 1:
-            return
-        rates = latest / np.maximum(latest.take(layout.seen_of, axis=1), 1e-9)
-        testable = layout.derived(_steppable)
+        # Only outcomes that the first row had can have lost any share.
+        cells = (latest[0] * layout.derived(_steppable_cells)).nonzero()[0]
+        rates = latest.take(cells, axis=1) / np.maximum(latest.take(layout.seen_of[cells], axis=1), 1e-9)
+        owners, testable = layout.signal_of[cells], view.baseline.mature
         for lost in np.maximum(rates[0] - rates[2:], 0):
-            testable = testable & (layout.per_signal(lost) >= LEAST_MOVED)
+            testable = testable & (np.bincount(owners, lost, len(testable)) >= LEAST_MOVED)
         if not np.count_nonzero(testable):
             return
-        testable &= view.polling.repeating(layout) & view.baseline.mature
-        testable &= latest.take(layout.seen_cell, axis=1).all(axis=0)
+        testable &= view.polling.repeating(layout) & latest.take(layout.seen_cell, axis=1).all(axis=0)
         for alarm in view.alarms:
             testable[alarm.signal] = False
         for number in testable.nonzero()[0].tolist():
@@ -86,8 +88,8 @@ class StepDetector(ShiftDetector):
             yield alarm
 
 
-def _steppable(layout: Layout) -> Array:
-    mask: Array = layout.in_response & layout.signals_with(*DISTRIBUTED) & ~layout.signals_with(Aspect.VALUE)
+def _steppable_cells(layout: Layout) -> Array:
+    mask: Array = layout.cells_with(*DISTRIBUTED) & ~layout.cells_with(Aspect.VALUE)
     return mask
 
 

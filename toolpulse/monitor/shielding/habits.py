@@ -45,9 +45,10 @@ class Habits(msgspec.Struct):
 
     def learn_dates(self, answer: object, date_fields: list[Path]) -> None:
         for path in date_fields:
+            name = field_name(path)
             for text in islice((v for v in values_at(answer, path) if type(v) is str), DATES_PER_ANSWER):
                 if len(text) <= LONGEST_DATE and (found := _date_spellings(text)):
-                    self._count(f"{found[0]} {field_name(path)}", found[1])
+                    self._count(f"{found[0]} {name}", found[1])
 
     def learn_text(self, text: str, text_format: str) -> None:
         found = features(text)
