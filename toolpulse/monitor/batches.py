@@ -35,7 +35,7 @@ def batches(items: Iterable[T]) -> Iterator[list[T]]:
     size = 0
     for item in items:
         batch.append(item)
-        if type(item) is Call:
+        if isinstance(item, Call):
             size += item.size or len(repr((item.request, item.response)))
         if len(batch) == MOST_CALLS or size >= MOST_BYTES:
             yield batch

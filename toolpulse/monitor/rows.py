@@ -130,7 +130,7 @@ def _labels(layout: Layout, cells: Array) -> dict[str, pa.Array]:
     numbers, owners = _distinct(layout.signal_of[used], len(layout.signals))
     signals = [layout.signals[number] for number in numbers.tolist()]
     fields = list(map(layout.field, signals))
-    by_signal = {
+    by_signal: dict[str, list[str | None]] = {
         "side": [field.root for field in fields],
         "field": [field.name for field in fields],
         "aspect": [STORED_AS[signal.aspect] for signal in signals],

@@ -37,6 +37,9 @@ _CARD = re.compile(
     re.ASCII,
 )
 _CARD_DIGITS = re.compile(r"%20|(\d)")
+# Each name and value is too short to be a token.
+_SHORT_PARAMETERS = re.compile(r"(?:[\w-]{1,15}=(?:[\d.]{16,19}+|[\w.-]{0,15}+)(?:&|\Z)){1,32}", re.ASCII)
+_NAME = re.compile(r"([\w-]+)=")
 _USERINFO_PASSWORD = re.compile(
     r"[A-Za-z][A-Za-z0-9+.-]*://[^/?#:@\[]*:(?!\d*(?:[/?#]|$))([^@]*(?:@[^/?#@]*)*)@"
 )
@@ -56,16 +59,18 @@ def scrub_url(url: str) -> str:
     if _SUSPECT_PATH.search(path):
         segments = path.split("/")
         path = "/".join(["", *(_scrub_segment(before, segment) for before, segment in pairwise(segments))])
-    if query:
-        query = "?" + "&".join(map(_scrub_parameter, _without_paired_values(query.split("&"))))
-    return scheme + authority.rpartition("@")[2] + _CARD.sub(_zeroed, path + query)
+    if query and not _is_plain(query):
+        query = "&".join(map(_scrub_parameter, _without_paired_values(query.split("&"))))
+    return scheme + authority.rpartition("@")[2] + _CARD.sub(_zeroed, f"{path}?{query}" if query else path)
 
 
 def secrets_in_url(url: str) -> Iterator[str]:
     """The password and the secret parameters that `scrub_url` takes out, as the server reads them."""
     if "@" in url and (found := _USERINFO_PASSWORD.match(url)):
         yield unquote(found[1])
-    parameters = url.partition("#")[0].partition("?")[2].split("&")
+    if _is_plain(query := url.partition("#")[0].partition("?")[2]):
+        return
+    parameters = query.split("&")
     for parameter, shown in zip(parameters, _without_paired_values(parameters), strict=True):
         name, _, value = parameter.partition("=")
         if not value or ALREADY_REDACTED.fullmatch(value):
@@ -75,6 +80,18 @@ def secrets_in_url(url: str) -> Iterator[str]:
             yield from {text, value}
         else:
             yield from (text[start:end] for start, end in password_spans(text))
+
+
+def _is_plain(query: str) -> bool:
+    """As most are: short words and numbers under harmless names. It spares the proxy all other tests."""
+    return _SHORT_PARAMETERS.fullmatch(query) is not None and _are_harmless(tuple(_NAME.findall(query)))
+
+
+@lru_cache(maxsize=1024)
+def _are_harmless(names: tuple[str, ...]) -> bool:
+    return all(
+        _parameter_kind(name) == "plain" and name != "code" and role_of(name) != "value" for name in names
+    )
 
 
 def _with_checksum(value: str) -> str:

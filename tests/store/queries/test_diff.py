@@ -9,7 +9,7 @@ from tests.support.stored import START, frame, incident, open_store, outcomes, w
 from toolpulse.calls import HOUR, WINDOW
 from toolpulse.store.queries import rates
 from toolpulse.store.queries.diff import compare, diff
-from toolpulse.store.queries.history import schema_events
+from toolpulse.store.queries.history import fields_and_events
 from toolpulse.store.queries.impact import of_field
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject
@@ -82,7 +82,7 @@ def test_a_fields_course_and_history_span_its_earlier_names(tmp_path):
     period = Period(START, START + 5 * WINDOW)
     with Reader(tmp_path) as reader:
         assert list(of_field(reader, SEARCH, period, WINDOW, finding).points.values()) == [0, 0, 0, 0, 1]
-        assert [(e.field, e.outcome, e.change) for e in schema_events(reader, SEARCH, period)] == [
+        assert [(e.field, e.outcome, e.change) for e in fields_and_events(reader, SEARCH, period)[1]] == [
             ("*", "string", "appeared"),
             ("*", "number", "gone"),
         ]

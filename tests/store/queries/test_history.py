@@ -1,8 +1,9 @@
 from tests.support.stored import START, frame, open_store, outcomes, window
 from toolpulse.calls import WINDOW
-from toolpulse.store.queries.history import schema_events
+from toolpulse.store.queries.history import fields_and_events
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject
+from toolpulse.store.queries.shapes import field_table
 
 WINDOWS = 40
 
@@ -19,7 +20,8 @@ def events(folder, types_in, errors_in=lambda n: 0, since=0):
         )
     with Reader(folder) as reader:
         period = Period(START + since * WINDOW, START + WINDOWS * WINDOW)
-        found = schema_events(reader, Subject("search", "default"), period)
+        fields, found = fields_and_events(reader, Subject("search", "default"), period)
+        assert fields == field_table(reader, Subject("search", "default"), period)
     return [((event.time - START) / WINDOW, event.field, event.outcome, event.change) for event in found]
 
 

@@ -1,6 +1,7 @@
 """One request and its answer on their way to the spool."""
 
 import os
+import random
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -29,9 +30,12 @@ CAPTURE_ERROR = "capture_error"
 _ID_BYTES = 16
 _SWITCHING_PROTOCOLS = 101
 
+_ids = random.Random()  # an id is no secret, and the system's source costs a system call for each
+os.register_at_fork(after_in_child=_ids.seed)
+
 
 def new_id() -> str:
-    return os.urandom(_ID_BYTES).hex()
+    return _ids.randbytes(_ID_BYTES).hex()
 
 
 class Tap:

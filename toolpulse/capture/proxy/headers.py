@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from mitmproxy import http
+from mitmproxy.net.http.url import parse_authority
 
 from toolpulse.redact import scrub_text, scrub_url
 
@@ -88,6 +89,11 @@ def kept(headers: http.Headers) -> dict[str, str]:
     return found
 
 
+def named_host(request: http.Request) -> str:
+    """As `pretty_host`, which checks the name anew for each request."""
+    return _host_in(authority) if (authority := request.host_header) else request.host
+
+
 def has_small_body(request: http.Request) -> bool:
     """Whether the headers promise a body that is harmless to hold until it is whole."""
     length = request.headers.get("content-length")
@@ -95,6 +101,11 @@ def has_small_body(request: http.Request) -> bool:
         unsized = request.is_http2 and request.method not in ("GET", "HEAD")
         return not unsized and "transfer-encoding" not in request.headers
     return length.isdecimal() and float(length) <= BUFFERED_REQUEST_BYTES
+
+
+@functools.lru_cache(1024)
+def _host_in(authority: str) -> str:
+    return parse_authority(authority, check=False)[0]
 
 
 @functools.lru_cache(1024)

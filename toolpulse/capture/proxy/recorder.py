@@ -62,7 +62,7 @@ class Recorder:
         # A small body is read before connecting, so that a refused call still has its arguments.
         if not headers.has_small_body(request):
             request.stream = request.stream or True
-        host, port = request.pretty_host, request.port
+        host, port = headers.named_host(request), request.port
         treatment = self._treatments.of(host, port)
         if self.bypass.on or Treatment.PASS_THROUGH in (treatment, self._treatments.of(request.host, port)):
             return

@@ -22,7 +22,7 @@ class ToolPulse:
     def __init__(self) -> None:
         self.addons: list[object] = []  # mitmproxy passes every hook on to these
         self._settings: Settings | None = None
-        self._announcement = contextlib.ExitStack()
+        self._while_running = contextlib.ExitStack()
 
     def load(self, loader: addonmanager.Loader) -> None:
         loader.add_option("toolpulse_data_dir", str, "", "ToolPulse's data folder (default ~/.toolpulse).")
@@ -48,9 +48,10 @@ class ToolPulse:
         make_private(settings.data_dir / "spool")
         recorder = Recorder(settings)
         self.addons = [recorder, Unopened(settings.proxy, recorder.bypass)]
+        self._while_running.enter_context(mitmdump.quicker_hooks(ctx.master.addons))
         if address := _address():
             try:
-                self._announcement.enter_context(announce(settings.data_dir, address))
+                self._while_running.enter_context(announce(settings.data_dir, address))
             except ToolPulseError:
                 logger.warning("`toolpulse env` and `exec` will use the proxy that was started first.")
 
@@ -66,7 +67,7 @@ class ToolPulse:
             flow.response = http.Response.make(200, "ok\n", {"Content-Type": "text/plain"})
 
     def done(self) -> None:
-        self._announcement.close()
+        self._while_running.close()
 
 
 def _address() -> ProxyAddress | None:

@@ -95,11 +95,14 @@ def diff(
     return Diff(subject, incident, before, after, compare(before.fields, after.fields))
 
 
-def sample(reader: Reader, subject: Subject, period: Period) -> Sample:
+def sample(
+    reader: Reader, subject: Subject, period: Period, fields: list[FieldStats] | None = None
+) -> Sample:
+    """`fields` spares reading the period's table of them again."""
     return Sample(
         period,
         totals(reader, subject, period),
-        field_table(reader, subject, period),
+        field_table(reader, subject, period) if fields is None else fields,
         dict(json_schemas(reader, subject, period)),
     )
 

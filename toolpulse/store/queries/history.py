@@ -11,6 +11,7 @@ from toolpulse.profile.arrays import Array
 from toolpulse.store.queries import outcomes
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, where, window_of
+from toolpulse.store.queries.shapes import FieldStats, tabulated
 
 # An outcome is away once this many sightings were due and none came. It is high, as calls come in bursts.
 MIN_DUE: Final = 30
@@ -18,7 +19,7 @@ MIN_SIGHTINGS: Final = 10  # fewer say too little of how often it is due
 # A change early in a range shows only against what came before it: a day, and at least this many answers.
 ANSWERS_BEFORE: Final = 1000
 
-_SIGHTED: Final = "aspect IN ('type', 'format') AND outcome IS NOT NULL AND calls > 0"
+_SIGHTED: Final = "(aspect = 'type' OR aspect = 'format') AND outcome IS NOT NULL"
 
 Change = Literal["appeared", "gone"]
 
@@ -32,8 +33,13 @@ class SchemaEvent(NamedTuple):
     change: Change
 
 
-def schema_events(reader: Reader, subject: Subject, period: Period) -> list[SchemaEvent]:
-    """Newest first."""
+def fields_and_events(
+    reader: Reader, subject: Subject, period: Period
+) -> tuple[list[FieldStats], list[SchemaEvent]]:
+    """The period's `field_table`, and its events with the newest first.
+
+    One scan of the outcomes gives both.
+    """
     ever = where(Period(0, period.until))
     query = f"SELECT epoch(window_start), calls - errors FROM windows WHERE {ever} AND calls > errors"
     starts, answered = np.array(sorted(reader.rows(query, subject._asdict())), float).reshape(-1, 2).T
@@ -41,8 +47,11 @@ def schema_events(reader: Reader, subject: Subject, period: Period) -> list[Sche
     compared = Period(min(enough[-1], period.since - DAY) if len(enough) else 0, period.until)
     starts, answered = starts[starts >= compared.since], answered[starts >= compared.since]
     sightings: dict[tuple[Any, ...], Array] = defaultdict(lambda: np.zeros(len(starts)))
-    columns = "list(epoch(window_start)), list(calls)"
-    for *key, windows, calls in outcomes.select(reader, subject, compared, columns, _SIGHTED):
+    lists = (f"list({column}) FILTER ({_SIGHTED})" for column in ("epoch(window_start)", "calls"))
+    rows = outcomes.select(
+        reader, subject, compared, f"sum(calls) FILTER ({where(period)}), {', '.join(lists)}"
+    )
+    for *key, _, windows, calls in (row for row in rows if row[-1] is not None):
         known = np.isin(windows, starts)  # a commit may fall between the two queries
         np.add.at(sightings[*key], np.searchsorted(starts, windows)[known], calls[known])
     events = [
@@ -51,7 +60,8 @@ def schema_events(reader: Reader, subject: Subject, period: Period) -> list[Sche
         for time, change in _comings_and_goings(starts, answered, calls)
         if time >= window_of(period.since)
     ]
-    return sorted(_outermost(events), key=lambda e: (-e.time, e.side, e.field or "", e.change, e.outcome))
+    events = sorted(_outermost(events), key=lambda e: (-e.time, e.side, e.field or "", e.change, e.outcome))
+    return tabulated(row[:5] for row in rows if row[4] is not None), events
 
 
 def _comings_and_goings(starts: Array, answered: Array, calls: Array) -> Iterator[tuple[float, Change]]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -88,8 +88,11 @@ class FieldStats:
 
 
 def field_table(reader: Reader, subject: Subject, period: Period) -> list[FieldStats]:
-    """Answers first, then requests, then the call itself; each in order of path."""
-    rows = outcomes.select(reader, subject, period, "sum(calls)")
+    return tabulated(outcomes.select(reader, subject, period, "sum(calls)"))
+
+
+def tabulated(rows: Iterable[Sequence[Any]]) -> list[FieldStats]:
+    """From summed outcomes. Answers first, then requests, then the call itself; each in order of path."""
     table: dict[tuple[str, str | None], FieldStats] = {}
     for side, path, name, outcome, calls in rows:
         stats = table.setdefault((side, path), FieldStats(side, path))

@@ -15,7 +15,7 @@ from toolpulse.monitor import operations
 from toolpulse.store.documents import iso, tool_document
 from toolpulse.store.queries import impact, rates
 from toolpulse.store.queries.diff import Sample, sample
-from toolpulse.store.queries.history import SchemaEvent, schema_events
+from toolpulse.store.queries.history import SchemaEvent, fields_and_events
 from toolpulse.store.queries.rates import Rates
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.queries.scope import Period, Subject, find_tool
@@ -126,11 +126,9 @@ def details(reader: Reader, status: ToolStatus, hours: int) -> Details:
     step = impact.step_for(end - since)
     whole = max(step, WINDOW)
     period = Period(since // whole * whole, (end // step + 1) * step)
+    fields, events = fields_and_events(reader, subject, period)
     return Details(
-        step,
-        impact.traffic(reader, subject, period, step),
-        sample(reader, subject, period),
-        schema_events(reader, subject, period),
+        step, impact.traffic(reader, subject, period, step), sample(reader, subject, period, fields), events
     )
 
 
