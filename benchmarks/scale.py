@@ -18,8 +18,8 @@ from benchmarks.replay import MEGABYTES_PER_KIBIBYTE, peak_kilobytes
 from benchmarks.simulation import START, record_of, traffic
 from toolpulse.calls import DAY, WINDOW
 from toolpulse.config import Settings
+from toolpulse.decode.files.batches import batches
 from toolpulse.monitor import checkpoint
-from toolpulse.monitor.batches import batches
 from toolpulse.monitor.monitor import open_monitor
 from toolpulse.store.sqlite import checkpoints
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from toolpulse.calls import DAY, HOUR, Call
 from toolpulse.config import Settings
+from toolpulse.decode.files.batches import MOST_CALLS
 from toolpulse.findings import Incident
-from toolpulse.monitor.batches import MOST_CALLS
 from toolpulse.monitor.changes import Changes
 from toolpulse.monitor.pipeline import Pipeline
 from toolpulse.monitor.rules import load_rules

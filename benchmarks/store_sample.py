@@ -11,9 +11,9 @@ import pyarrow as pa
 from benchmarks import simulation
 from toolpulse.calls import DAY, HOUR
 from toolpulse.config import Settings
+from toolpulse.decode.files.batches import batches
 from toolpulse.demo.search import TOOL
 from toolpulse.findings import Incident, ToolStatus
-from toolpulse.monitor.batches import batches
 from toolpulse.monitor.monitor import open_monitor
 from toolpulse.store.queries.reader import Reader
 from toolpulse.store.sqlite import incidents, tools

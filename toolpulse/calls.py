@@ -60,7 +60,7 @@ class Reading(msgspec.Struct, frozen=True, gc=False):
     declared: bool = False  # it was given by a setting or a pin
 
 
-class Call(msgspec.Struct, kw_only=True, gc=False):
+class Call(msgspec.Struct, kw_only=True, gc=False, omit_defaults=True):
     """One tool request and its answer. Bodies are plain JSON values, not yet redacted."""
 
     id: str  # the same whenever the same record or line is read again

@@ -17,6 +17,7 @@ import msgspec
 from toolpulse.calls import MINUTE
 from toolpulse.capture.ship.background import Shipping
 from toolpulse.config import Settings
+from toolpulse.decode.files.batches import rare_collections
 from toolpulse.errors import ToolPulseError
 from toolpulse.fleet.jetstream import setup, shield_book
 from toolpulse.fleet.jetstream.connection import Connection, UnavailableError
@@ -27,7 +28,6 @@ from toolpulse.fleet.sending.routing import PROBING_PARTITION
 from toolpulse.fleet.sending.sender import Sender
 from toolpulse.fleet.view.requests import Requests, identity
 from toolpulse.fleet.view.view import FleetState, View
-from toolpulse.monitor.batches import rare_collections
 from toolpulse.monitor.rules import load_rules
 from toolpulse.monitor.shielding import publishing
 from toolpulse.shield import book

@@ -8,9 +8,10 @@ from typing import Final
 
 from toolpulse.calls import UNKNOWN, Breach, Call
 from toolpulse.decode.decoder import Decoder
+from toolpulse.decode.files.batches import batches
+from toolpulse.decode.files.reader import recorded
 from toolpulse.detect.conformance import Conformance
 from toolpulse.findings import Finding
-from toolpulse.monitor.batches import batches, recorded
 from toolpulse.monitor.rules import Rules, apply_contracts
 from toolpulse.readers.learning import ToolFormat
 

@@ -13,11 +13,11 @@ from toolpulse.alerts.dispatcher import Dispatcher
 from toolpulse.calls import DAY, MINUTE, WINDOW, Call
 from toolpulse.capture.proxy_setup.bypass import is_bypassed
 from toolpulse.config import Settings
+from toolpulse.decode.files.batches import rare_collections
 from toolpulse.decode.interfaces import Decoded
 from toolpulse.decode.transcripts.calls import KIND as TRANSCRIPT
 from toolpulse.errors import ToolPulseError
 from toolpulse.monitor import checkpoint
-from toolpulse.monitor.batches import rare_collections
 from toolpulse.monitor.monitor import Monitor, open_monitor
 from toolpulse.monitor.rules import load_rules, rule_files
 from toolpulse.monitor.sampling import SAMPLED, Sampler

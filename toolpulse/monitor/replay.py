@@ -8,10 +8,11 @@ from typing import Final
 
 from toolpulse.calls import Call, Condition
 from toolpulse.config import Settings
+from toolpulse.decode.files.batches import batches, rare_collections
+from toolpulse.decode.files.reader import recorded
 from toolpulse.errors import ToolPulseError
 from toolpulse.findings import Incident
 from toolpulse.incidents.lifecycle import Subject
-from toolpulse.monitor.batches import batches, rare_collections, recorded
 from toolpulse.monitor.monitor import Monitor, open_monitor
 from toolpulse.store.sqlite import counters, incidents
 

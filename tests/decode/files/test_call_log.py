@@ -38,6 +38,7 @@ def test_a_full_line(load):
         is_plain_http=True,
         **same,
         id=call.id,
+        size=call.size,
         source="log",
         time=TIME,
         tool="t",

@@ -1,32 +1,17 @@
 """Cuts a stream of recorded calls into batches that fit in memory, however large their bodies."""
 
 import gc
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Final, TypeVar
 
-from toolpulse.calls import Call, Condition
-from toolpulse.decode.decoder import Decoder
-from toolpulse.decode.files.reader import read_files
+from toolpulse.calls import Call
 
 MOST_CALLS: Final = 2048  # more would outgrow the processor's cache, and cost more each
 MOST_BYTES: Final = 8 * 2**20  # parsed, they take about six times as much
 COLLECT_AFTER: Final = 2_000_000  # new objects
 
 T = TypeVar("T")
-
-
-def recorded(
-    files: Sequence[Path],
-    decoder: Decoder,
-    on_problem: Callable[[str], None],
-    on_progress: Callable[[int, int], None],
-) -> Iterator[Call | Condition]:
-    """All that the files hold, and then the requests that they left unanswered."""
-    yield from read_files(files, decoder, on_problem, on_progress)
-    yield from (item for item in decoder.expire(math.inf) if isinstance(item, Call | Condition))
 
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:
