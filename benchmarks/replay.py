@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,15 +94,21 @@ def replay(log: Path) -> Cost:
 
 
 def cost(*arguments: str | Path) -> Cost:
-    """From start to exit. The peak is read from /proc, since a child's rusage starts at its parent's size."""
-    began, peak = time.monotonic(), 0
+    """From start to exit. Its memory is the sum of its own peak and its children's.
+
+    Those are read from /proc, since a child's rusage starts at its parent's size.
+    """
+    began, peaks = time.monotonic(), dict[int, int]()
     with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            peak = max(peak, peak_kilobytes(process.pid))
+            with suppress(FileNotFoundError, ProcessLookupError):  # a child has just ended
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                for pid in (process.pid, *map(int, children)):
+                    peaks[pid] = peak_kilobytes(pid) or peaks.get(pid, 0)
             time.sleep(0.02)
     if process.returncode:
         raise RuntimeError(f"{arguments} exited with {process.returncode}")
-    return Cost(time.monotonic() - began, peak * MEGABYTES_PER_KIBIBYTE)
+    return Cost(time.monotonic() - began, sum(peaks.values()) * MEGABYTES_PER_KIBIBYTE)
 
 
 def peak_kilobytes(pid: int = os.getpid()) -> int:

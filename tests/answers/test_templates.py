@@ -44,6 +44,10 @@ def test_marks_are_labels_keys_headings_and_tags_but_not_addresses_or_times():
         Mark("key", "size"),
         Mark("label", "Owner"),
     ]
+    assert marks(text.replace(" size=4", " [size=4]")) == [
+        mark for mark in marks(text) if mark.name != "size"
+    ]
+    assert marks("size=4") == [Mark("key", "size")]
 
 
 @pytest.mark.parametrize(

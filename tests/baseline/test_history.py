@@ -33,16 +33,16 @@ def test_running_sums_are_exactly_those_of_a_restart(gap):
         if step % 333 == 332:
             history.keep_cells(np.delete(np.arange(width), 1))
             width -= 1
+        if len(cells := history.totals(width).nonzero()[0]):
+            seen = [column.nonzero()[0] for column in history.columns(cells).T]
+            lasting = [history.ends[rows[-1]] - history.starts[rows[0]] >= DAY for rows in seen]
+            assert history.seen_over(cells, DAY).tolist() == lasting
         if step % 20 == 0:
             saved |= history.unsaved_rows()
             history.mark_saved()
             restarted = History([row for row in saved.values() if row])
             assert (restarted.totals(width) == history.totals(width)).all()
             assert (restarted.rows(EVERY_ROW, width) == history.columns(np.arange(width))).all()
-            cells = history.totals(width).nonzero()[0]
-            seen = [column.nonzero()[0] for column in history.columns(cells).T] if len(cells) else []
-            lasting = [history.ends[rows[-1]] - history.starts[rows[0]] >= DAY for rows in seen]
-            assert history.seen_over(cells, DAY).tolist() == lasting
 
 
 def test_expected_calls_follow_the_time_of_day():

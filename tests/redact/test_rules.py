@@ -1,12 +1,13 @@
 import json
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolpulse.redact import excerpt, is_secret_key, looks_secret, redact, scrub_text, scrub_url
+from toolpulse.redact import excerpt, is_secret_key, looks_secret, redact, scrub_text, scrub_url, urls
 
 # Joined from pieces, so that secret scanners leave this file alone.
 JWT = ".".join(["eyJhbGciOiJIUzI1NiJ9", "eyJzdWIiOiIxMjMifQ", "c2lnbmF0dXJlLWhlcmU"])
@@ -209,3 +210,16 @@ def test_scrubbing_a_url_twice_changes_nothing(pieces):
 def test_only_the_standard_library_is_imported():
     code = "import sys, toolpulse.redact; print(sorted({'msgspec', 'pydantic', 'numpy'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+QUERY_NAMES = ["q", "page", "name", "value", "code", "key", "api_key", "sig", "a-b", "x" * 16]
+QUERY_VALUES = ["", "7", "a.b-c", "password", "1798593170.12345", "4" + "1" * 15, "1" * 33, "a%20b", RANDOM]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(QUERY_NAMES), st.sampled_from(QUERY_VALUES)), max_size=3))
+def test_the_shortcut_for_plain_queries_hides_no_less(parameters):
+    url = "https://h.example/find?" + "&".join(map("=".join, parameters))
+    quick = scrub_url(url), sorted(urls.secrets_in_url(url))
+    with mock.patch.object(urls, "_is_plain", return_value=False):
+        assert (scrub_url(url), sorted(urls.secrets_in_url(url))) == quick

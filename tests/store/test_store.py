@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support.stored import START, calls, frame, incident, open_store, outcomes, query, window
@@ -13,6 +14,7 @@ from toolpulse.calls import DAY, HOUR
 from toolpulse.errors import ToolPulseError
 from toolpulse.store import store as store_module
 from toolpulse.store.parquet import catalog, compaction
+from toolpulse.store.parquet import files as files_module
 from toolpulse.store.parquet.catalog import DataFile
 from toolpulse.store.sqlite import counters, incidents
 from toolpulse.store.store import StoreError
@@ -233,3 +235,17 @@ def test_calls_are_not_doubled_if_the_state_is_lost_just_after_a_compaction(tmp_
         shutil.copytree(tmp_path / "live/tables", tmp_path / "left/tables")
     assert len(data_files(tmp_path / "left")) == 3
     assert query(tmp_path / "left", COUNT) == [(6, 6)]
+
+
+def test_dictionaries_are_stored_as_the_plain_rows_that_they_stand_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(files_module, "ROW_GROUP_ROWS", 2)
+    rows = pa.concat_tables([calls(3, start=START + 9, tool=tool) for tool in ("b", "a")])
+    encoded = rows.set_column(3, "tool", rows["tool"].dictionary_encode())
+    stored = []
+    for name, given in {"plain": rows, "encoded": encoded}.items():
+        with open_store(tmp_path / name) as store:
+            store.commit({"calls": given})
+            [file] = catalog.live(store.db)
+        stored.append((file.weight, pq.read_table(tmp_path / name / "tables" / file.path)))
+    assert stored[0] == stored[1]
+    assert stored[1][1]["tool"].to_pylist() == list("aaabbb")

@@ -22,6 +22,9 @@ from toolpulse.redact import without_echoes
 from toolpulse.redact.people import error_kind
 from toolpulse.store.parquet.tables import MICROSECONDS, TABLES, TIME
 
+# Calls. Their values take five times the memory as objects, and a replay commits only every 100,000.
+PACKED_FROM: Final = 1000
+
 _COPIED: Final = [name for name in TABLES["calls"].schema.names if name in Call.__struct_fields__]
 
 
@@ -39,9 +42,14 @@ class Rows:
         # By vocabulary, which numbers the cells: its tool, its latest layout, and its counts.
         self._outcomes: dict[int, tuple[tuple[str, str], Layout, list[Outcomes]]] = {}
         self.outcomes = 0  # how many rows they may make
+        self._packed_calls: list[pa.Table] = []
 
     @property
     def calls(self) -> int:
+        return self._loose_calls + sum(map(len, self._packed_calls))
+
+    @property
+    def _loose_calls(self) -> int:
         return len(self._columns["calls"]["id"]) if "calls" in self._columns else 0
 
     def add_calls(self, calls: Sequence[Call], profile: Profile | None, keep_urls: bool) -> None:
@@ -83,15 +91,16 @@ class Rows:
                 self._columns[table][name] += values
         for outcomes in later._outcomes.values():
             self._hold(*outcomes)
+        self._packed_calls += later._packed_calls
+        if self._loose_calls >= PACKED_FROM:
+            self._packed_calls.append(_frame("calls", self._columns.pop("calls")))
 
     def frames(self) -> dict[str, pa.Table]:
         outcomes = [_outcomes(*each) for each in sorted(self._outcomes.values(), key=itemgetter(0))]
         frames = {"outcomes": pa.concat_tables(outcomes)} if outcomes else {}
-        for table, columns in self._columns.items():
-            types = TABLES[table].schema
-            frames[table] = pa.table(
-                {name: _column(values, types.field(name).type) for name, values in columns.items()}
-            )
+        frames |= {table: _frame(table, columns) for table, columns in self._columns.items()}
+        if self._packed_calls:
+            frames["calls"] = pa.concat_tables([*self._packed_calls, *filter(None, [frames.get("calls")])])
         return frames
 
     def _hold(self, key: tuple[str, str], layout: Layout, parts: list[Outcomes]) -> None:
@@ -167,6 +176,11 @@ def _example(body: Any) -> str | None:
 
 def _times(seconds: Array) -> pa.Array:
     return pa.array(np.round(seconds * MICROSECONDS).astype(np.int64), TIME)
+
+
+def _frame(table: str, columns: dict[str, list[Any]]) -> pa.Table:
+    types = TABLES[table].schema
+    return pa.table({name: _column(values, types.field(name).type) for name, values in columns.items()})
 
 
 def _column(values: list[Any], kind: pa.DataType) -> pa.Array:

@@ -1,17 +1,19 @@
+import asyncio
 import importlib
 import re
 import tomllib
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from mitmproxy import tls, version
+from mitmproxy import exceptions, tls, version
 from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers.http import HttpRequestHook
 from mitmproxy.test import taddons, tflow
 
 from tests.support.programs import ROOT
 from toolpulse.capture.proxy import repairs
-from toolpulse.capture.proxy.repairs import certificates
+from toolpulse.capture.proxy.repairs import certificates, mitmdump
 from toolpulse.capture.proxy.tls import Tls
 from toolpulse.capture.proxy_setup import authority
 from toolpulse.config import Settings
@@ -60,3 +62,43 @@ def test_a_hosts_certificate_is_made_anew_before_it_expires(tmp_path, monkeypatc
 
         monkeypatch.setattr(certificates, "datetime", WeekBeforeExpiry)
         assert offered(context).serial_number != first.serial_number
+
+
+def test_quicker_hooks_reach_the_same_addons_in_the_same_order(caplog):
+    heard = []
+
+    class Deaf:
+        pass
+
+    class Faulty:
+        def request(self, flow):
+            heard.append("faulty")
+            raise ValueError("its own fault")
+
+    class Waiting:
+        async def request(self, flow):
+            heard.append("waiting")
+
+    class Holder:
+        addons = [Waiting()]
+
+    class Halting:
+        def request(self, flow):
+            heard.append("halting")
+            raise exceptions.AddonHalt
+
+    class Last:
+        def request(self, flow):
+            heard.append("last")
+
+    async def trigger_both_ways():
+        with taddons.context(Deaf(), Faulty(), Holder(), Halting(), Last()) as context:
+            manager = context.master.addons
+            with mitmdump.quicker_hooks(manager):
+                await manager.handle_lifecycle(HttpRequestHook(tflow.tflow()))
+            assert "trigger_event" not in vars(manager)
+            await manager.handle_lifecycle(HttpRequestHook(tflow.tflow()))
+
+    asyncio.run(trigger_both_ways())
+    assert heard == ["faulty", "waiting", "halting"] * 2
+    assert caplog.text.count("Addon error: its own fault") == 2

@@ -1,6 +1,7 @@
 """Tests each slice of a tool's calls against its own past, and finds where other alarms are concentrated."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from math import log
 from typing import ClassVar, Final
 
@@ -65,7 +66,9 @@ class SliceDetector(Detector):
                 last, shown = position, profile.evidence[columns.cells, position]
             for alarm in followed:
                 self._tally(view, alarm, division, part, profile.evidence[:, position])
-            for alarm in self._count(view, call_range, position, division, part, shown, alarms):
+            streaks = self._follow_streaks(view, call_range, position, division, part, shown, alarms)
+            block = self._fill_block(view, call_range, position, division, part, shown, alarms)
+            for alarm in chain(streaks, block):
                 alarm.position = position
                 alarms.append(alarm)
                 yield alarm
@@ -109,7 +112,7 @@ class SliceDetector(Detector):
         ]
         return found, len(self.slices.dropped) + self.slices.columns.dropped * bool(found)
 
-    def _count(
+    def _follow_streaks(
         self,
         view: ToolView,
         call_range: CallRange,
@@ -150,8 +153,20 @@ class SliceDetector(Detector):
                     part.longest[column] = max(part.longest.get(column, 0), streak.hits)
             elif shown[column] and streak.hits >= FEWEST_HITS and not streak.is_alarmed:
                 yield from self._test_streak(view, call_range, position, division, part, column)
+
+    def _fill_block(
+        self,
+        view: ToolView,
+        call_range: CallRange,
+        position: int,
+        division: Division,
+        part: Slice,
+        shown: Array,
+        alarms: list[Alarm],
+    ) -> Iterator[Alarm]:
+        time = float(call_range.profile.times[position])
         if not part.block_samples:
-            part.block_start, part.block_call = time, call
+            part.block_start, part.block_call = time, view.calls + position - call_range.start
         part.block += shown
         part.block_samples += 1
         if part.block_samples >= BLOCK_SAMPLES and abs(time - part.block_start) >= BLOCK_TIME:
