@@ -39,10 +39,7 @@ class KnownOutcomes(msgspec.Struct):
         return min(self.peak(signal, outcome), HIGHEST_RATE) if signal.aspect in _RETURNING else 0.0
 
     def learn_leaving(self, layout: Layout, history: History, leaving: int) -> None:
-        """So many of the oldest rows are `leaving`.
-
-        They have had about a week to be found bad, and were not.
-        """
+        """So many of the oldest rows are `leaving`. They had about a week to be found bad, and were not."""
         while history.starts[leaving - 1] >= self.learned_until:
             first = int(history.starts.searchsorted(self.learned_until))
             enough = first + int(history.calls[first:].cumsum().searchsorted(CALLS_FOR_A_RATE)) + 1

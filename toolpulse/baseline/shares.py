@@ -11,9 +11,8 @@ import numpy as np
 
 from toolpulse.profile.arrays import Array, widened
 
-SPARE_COLUMNS: Final = (
-    24  # each copy of the matrix leaves a hole in memory that the next, larger one can't use
-)
+# Each copy of the matrix leaves a hole in memory that the next, larger one can't use.
+SPARE_COLUMNS: Final = 24
 
 
 class Shares:
