@@ -11,13 +11,15 @@ import pytest
 
 from tests.support.stored import START, calls, frame, incident, open_store, outcomes, query, window
 from toolpulse.calls import DAY, HOUR
+from toolpulse.config import Settings
 from toolpulse.errors import ToolPulseError
 from toolpulse.store import store as store_module
 from toolpulse.store.parquet import catalog, compaction
 from toolpulse.store.parquet import files as files_module
 from toolpulse.store.parquet.catalog import DataFile
+from toolpulse.store.queries.reader import Reader
 from toolpulse.store.sqlite import counters, incidents
-from toolpulse.store.store import StoreError
+from toolpulse.store.store import Store, StoreError
 
 COUNT = "SELECT count(*), count(DISTINCT id) FROM calls"
 
@@ -249,3 +251,15 @@ def test_dictionaries_are_stored_as_the_plain_rows_that_they_stand_for(tmp_path,
         stored.append((file.weight, pq.read_table(tmp_path / name / "tables" / file.path)))
     assert stored[0] == stored[1]
     assert stored[1][1]["tool"].to_pylist() == list("aaabbb")
+
+
+@pytest.mark.parametrize("builder", ["maintain", "reader"])
+def test_deferred_views_show_what_was_stored_before_them(tmp_path, builder):
+    with Store(Settings(data_dir=tmp_path), defers_views=True) as store:
+        store.commit({"calls": calls(3)})
+        assert not store.layout.views.exists()
+        if builder == "maintain":
+            store.maintain(time.time())
+            assert store.layout.views.exists()
+        with Reader(tmp_path) as reader:
+            assert reader.rows(COUNT) == [(3, 3)]

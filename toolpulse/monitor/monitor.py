@@ -25,10 +25,10 @@ from toolpulse.store.store import Store
 
 
 @contextmanager
-def open_monitor(settings: Settings, *, sends: bool) -> Iterator["Monitor"]:
+def open_monitor(settings: Settings, *, sends: bool, defers_views: bool = False) -> Iterator["Monitor"]:
     """Holds the folder's lock. Unless it `sends`, it opens no alert, and only follows those that are out."""
     pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own would keep what it frees from numpy
-    with Store(settings) as store:
+    with Store(settings, defers_views=defers_views) as store:
         yield Monitor(settings, store, sends)
 
 

@@ -38,7 +38,7 @@ def replay(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Replayed:
     result = Replayed()
-    with open_monitor(settings, sends=sends) as monitor, rare_collections():
+    with open_monitor(settings, sends=sends, defers_views=True) as monitor, rare_collections():
         if monitor.pipeline.rules.refusals:
             raise ToolPulseError("Nothing was replayed. Mend or remove that contract.")
         db, pipeline, called = monitor.store.db, monitor.pipeline, set[Subject]()

@@ -27,7 +27,7 @@ def redact(value: Any, clean: Callable[[str], str] = str) -> Any:
     return _Example(clean).of(without_echoes(value, value), 0, secret=False)
 
 
-_short_excerpt = lru_cache(maxsize=8192)(excerpt)
+_short_excerpt = lru_cache(maxsize=4096)(excerpt)
 
 
 class _Example:

@@ -45,7 +45,12 @@ class Store:
 
     db: sqlite3.Connection
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, defers_views: bool = False) -> None:
+        """`defers_views` leaves a new folder's views to the first `maintain` or reader.
+
+        DuckDB takes 50 MB.
+        """
+        self._defers_views = defers_views
         self.layout = Layout(settings.data_dir)
         self._retention = settings.store.retention_days * DAY
         self._checked_at = -math.inf
@@ -61,7 +66,8 @@ class Store:
                 with self._files.locked():
                     self._files.adopt_strays()
                     self._files.check(catalog.live(self.db), deeply=False)
-                    self._files.bring_views_up_to_date()
+                    if self.layout.views.exists() or not self._defers_views:
+                        self._files.bring_views_up_to_date()
             except DISK_TROUBLE as error:
                 raise self._failure(error) from error
             self._last_action = actions.last_id(self.db)
