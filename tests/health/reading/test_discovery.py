@@ -1,4 +1,5 @@
 import os
+import shutil
 import struct
 import tempfile
 from contextlib import contextmanager
@@ -7,16 +8,19 @@ from pathlib import Path
 import pytest
 
 from tests.support.transcripts import OpenClaw, report_of
-from toolpulse.health.reading import discovery
+from toolpulse.health.reading import discovery, tables
 
 NOBODY = 65534
 
 
 @pytest.fixture
-def root():
-    """pytest's own folders are closed to other users."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
+def root(monkeypatch):
+    """pytest's own folders are closed to other users, and so may the checkout be."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as schemas:
+        for opened in (folder, schemas):
+            Path(opened).chmod(0o755)
+        Path(shutil.copy(tables.SCHEMA_FOLDER / "health.sql", schemas)).chmod(0o644)
+        monkeypatch.setattr(tables, "SCHEMA_FOLDER", Path(schemas))
         yield Path(folder)
 
 
