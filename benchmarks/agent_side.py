@@ -19,7 +19,7 @@ from toolpulse.shield import book
 from toolpulse.shield.http import Request
 from toolpulse.spool.reader import SpoolReader
 
-ROUNDS = 9
+ROUNDS = 61  # enough to outlast the seconds for which a shared machine slows down
 CALLS_PER_ROUND = 1000
 MESSAGES = 2000
 STARTS = 9
