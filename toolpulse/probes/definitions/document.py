@@ -103,7 +103,7 @@ class Document:
     def _as_meant(self, node: yaml.ScalarNode) -> str:
         """Text without YAML's quotes may have a word processor's, or have lost its end to a comment."""
         text: str = node.value
-        after = _TIGHT_COMMENT.match(node.end_mark.buffer or "", node.end_mark.pointer)
+        after = _TIGHT_COMMENT.match(node.end_mark.buffer or "", node.end_mark.pointer or 0)
         if text and after and (" " in text or after[1].isdigit()):
             raise self._refusal(
                 node, "a # cuts this text short; put quotes around it, or a space after the #"
