@@ -19,7 +19,7 @@ from toolpulse.shield import book
 from toolpulse.shield.http import Request
 from toolpulse.spool.reader import SpoolReader
 
-ROUNDS = 61  # enough to outlast the seconds for which a shared machine slows down
+ROUNDS = 61  # a few seconds in all, so that a brief slowdown of the machine does not set the median
 CALLS_PER_ROUND = 1000
 MESSAGES = 2000
 STARTS = 9
